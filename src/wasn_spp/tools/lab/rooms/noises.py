@@ -1,10 +1,21 @@
 """Random backgrounds and nearby disturbances, from the corpus and from `synthetic`. Each has a power of 1."""
 
 import numpy as np
+from scipy import signal
 
 from wasn_spp.tools.lab.rooms import synthetic
 from wasn_spp.tools.lab.rooms.corpus import CORPUS_RATE, Corpus
-from wasn_spp.tools.lab.rooms.signals import Rng, amplitude, at_speed, coloured, excerpt, log_uniform, swell, unit
+from wasn_spp.tools.lab.rooms.signals import (
+    Rng,
+    amplitude,
+    at_speed,
+    coloured,
+    excerpt,
+    filtered,
+    log_uniform,
+    swell,
+    unit,
+)
 
 BABBLE_SHARE = 0.3  # other people's voices are the noise that is hardest to tell from a talker
 
@@ -47,6 +58,13 @@ def background(rng: Rng, corpus: Corpus, others: list[np.ndarray], length: int, 
     if rng.random() < 0.3:
         noise *= swell(rng, length, rng.uniform(1, 8) * rate, rng.uniform(1, 5))
     return unit(noise)
+
+
+def next_door(rng: Rng, voice: np.ndarray, length: int, rate: int) -> np.ndarray:
+    """Now and then a voice, through a wall."""
+    voice = np.resize(at_speed(excerpt(rng, voice, len(voice)), CORPUS_RATE, rate, log_uniform(rng, 0.8, 1.25)), length)
+    wall = signal.butter(rng.integers(1, 3), log_uniform(rng, 150, 2000), fs=rate, output="sos")
+    return unit(filtered(voice, wall) * swell(rng, length, rng.uniform(0.5, 3) * rate, 25).clip(max=1))
 
 
 def disturbance(rng: Rng, corpus: Corpus, length: int, rate: int) -> np.ndarray:

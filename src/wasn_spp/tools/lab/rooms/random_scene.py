@@ -7,13 +7,14 @@ from wasn_spp.tools.lab.rooms import devices, noises, synthetic, voices
 from wasn_spp.tools.lab.rooms.acoustics import Acoustics, Room, line_array
 from wasn_spp.tools.lab.rooms.corpus import Corpus
 from wasn_spp.tools.lab.rooms.scene import Scene
-from wasn_spp.tools.lab.rooms.signals import Rng, amplitude, log_uniform
+from wasn_spp.tools.lab.rooms.signals import Rng, amplitude, log_uniform, unit
 from wasn_spp.tools.lab.rooms.staging import STRIDE_M, Stage
 
 TALKER_SHARES = (0.10, 0.17, 0.25, 0.25, 0.17, 0.06)  # of scenes with 0, 1, 2, ... talkers
 SINGLE_DEVICE_SHARE = 0.12
-CALM_EVERY = 4  # such scenes are quiet meetings, in which people who shift and rustle stand out as much as speech
-CALM_SINGLE_SHARE = 0.55
+CALM_EVERY = 2  # such scenes are quiet meetings, in which people who shift and rustle stand out as much as speech
+CALM_SINGLE_SHARE = 0.7
+NEXT_DOOR_DB = 26.0  # a voice this far below the talkers is not in the room
 MAX_DEVICES = 9
 WALL_M = 0.15  # nothing is closer to a wall
 SEAT_TRIES = 50
@@ -118,6 +119,8 @@ def random_scene(corpus: Corpus, seed: int, seconds: float) -> Scene:
     turns, uneven_db = voices.random_turns(rng, count, seconds), rng.uniform(0, 6)
     if calm and rng.random() < 0.7:
         turns = voices.conversation(rng, count, seconds, log_uniform(rng, 1, 3), rng.uniform(1, 4))
+    if turns and rng.random() < 0.2:  # the recording begins in mid-sentence
+        turns[0] = turns[0][0], 0, turns[0][2]
     dry = np.zeros((count, length), "f4")
     for talker in range(count):
         voice = voices.random_voice(rng, cast[talker], length, rate) * amplitude(rng.uniform(-uneven_db, uneven_db))
@@ -131,13 +134,21 @@ def random_scene(corpus: Corpus, seed: int, seconds: float) -> Scene:
 
     snr_db, common = _snr_db(rng), float(rng.choice([0, 1, rng.uniform(0.15, 0.85)], p=[0.1, 0.15, 0.75]))
     snr_db += rng.uniform(5, 20) * calm
-    stage.add_background(noises.background(rng, corpus, cast[count:], length, rate), snr_db, common, rng.uniform(0, 5))
+    if calm and rng.random() < 0.5:
+        background = synthetic.steady(rng, length, rate) + synthetic.hum(rng, length, rate) * log_uniform(rng, 0.01, 1)
+    else:
+        background = noises.background(rng, corpus, cast[count:], length, rate)
+    stage.add_background(unit(background), snr_db, common, rng.uniform(0, 5))
     for _ in range(rng.choice(3, p=[0.55, 0.35, 0.1] if seats else [0.3, 0.4, 0.3])):
         place = _beside(rng, room, acoustics.mics[rng.choice(acoustics.first)], log_uniform(rng, 0.15, 2))
         stage.add_source(noises.disturbance(rng, corpus, length, rate), place, rng.uniform(0, 24))
     for _ in range(rng.integers(1, 3) * calm):
         place = _beside(rng, room, acoustics.mics[rng.choice(acoustics.first)], log_uniform(rng, 0.15, 2.5))
-        sounds = synthetic.fidgets(rng, length, rate, noises.recorded(rng, corpus, length, rate))
-        stage.add_source(sounds, place, snr_db - rng.uniform(0, max(snr_db, 5)))
+        texture = np.concatenate([noises.recorded(rng, corpus, length // 3, rate) for _ in range(3)])
+        sounds = synthetic.fidgets(rng, length, rate, texture)
+        stage.add_source(sounds, place, snr_db - rng.uniform(-8, max(snr_db, 5)))
+    if seats and cast[count:] and snr_db > NEXT_DOOR_DB and rng.random() < 0.3:
+        voice = noises.next_door(rng, cast[-1], length, rate)
+        stage.add_source(voice, _anywhere(rng, room), rng.uniform(max(NEXT_DOOR_DB, snr_db - 3), snr_db + 10))
     stage.add_hiss(snr_db + rng.uniform(8, 40))
     return stage.scene([devices.record(rng, sound, rate) for sound in stage.sounds])

@@ -185,22 +185,34 @@ def breaths(rng: Rng, length: int, rate: int) -> np.ndarray:
     return _puffs(rng, length, rate, filtered(steady(rng, 2 * rate, rate), np.array(resonances)), 0.5, 2)
 
 
-def fidgets(rng: Rng, length: int, rate: int, texture: np.ndarray | None = None) -> np.ndarray:
-    """People who move: cloth, chairs, pens, bumps on a table. No two are alike, and they come and go like syllables."""
+def _rustle(rng: Rng, sound: np.ndarray, rate: int) -> np.ndarray:
+    sound = sound * swell(rng, len(sound), log_uniform(rng, 0.001, 0.02) * rate, rng.uniform(0, 9))
+    low_hz = log_uniform(rng, 30, 1500) if rng.random() < 0.6 else log_uniform(rng, 30, 150)
+    band_hz = low_hz, min(low_hz * log_uniform(rng, 2, 60), 0.48 * rate)
+    peaks = [peak_section(log_uniform(rng, 80, 3500), rng.uniform(0, 16), log_uniform(rng, 1, 9), rate) for _ in "abc"]
+    sound = filtered(sound, np.r_[signal.butter(rng.integers(1, 3), band_hz, "bandpass", fs=rate, output="sos"), peaks])
+    return sound * swell(rng, len(sound), log_uniform(rng, 0.04, 0.4) * rate, rng.uniform(2, 9))
+
+
+def _rumble(rng: Rng, sound: np.ndarray, rate: int) -> np.ndarray:
+    """Breath on a microphone, or what comes through a table or a floor."""
+    low = signal.butter(rng.integers(1, 5), log_uniform(rng, 40, 500), fs=rate, output="sos")
+    sound = filtered(sound, np.r_[low, [peak_section(log_uniform(rng, 60, 400), rng.uniform(0, 14), 4, rate)]])
+    return sound * swell(rng, len(sound), log_uniform(rng, 0.03, 0.6) * rate, rng.uniform(1, 7))
+
+
+def fidgets(rng: Rng, length: int, rate: int, texture: np.ndarray) -> np.ndarray:
+    """People who move: cloth, chairs, pens, bumps on a table. No two are alike, and they come and go like syllables.
+
+    Each is a piece of the recorded `texture` or of white noise, as it is or reshaped.
+    """
     track, start, rest_s = np.zeros(length, "f4"), 0, log_uniform(rng, 0.15, 2.5)
+    habits = rng.dirichlet([0.7, 0.5, 0.7])
     while (start := start + round(rng.exponential(rest_s) * rate)) < length:
-        size = round(log_uniform(rng, 0.08, 2.5) * rate)
-        sound = excerpt(rng, texture, size) if texture is not None and rng.random() < 0.4 else white(rng, size)
-        sound = sound * swell(rng, size, log_uniform(rng, 0.001, 0.02) * rate, rng.uniform(0, 9))
-        low_hz = log_uniform(rng, 30, 1500) if rng.random() < 0.6 else log_uniform(rng, 30, 150)
-        band_hz = low_hz, min(low_hz * log_uniform(rng, 2, 60), 0.48 * rate)
-        peaks = [
-            peak_section(log_uniform(rng, 80, 3500), rng.uniform(0, 16), log_uniform(rng, 1, 9), rate) for _ in "abc"
-        ]
-        sound = filtered(
-            sound, np.r_[signal.butter(rng.integers(1, 3), band_hz, "bandpass", fs=rate, output="sos"), peaks]
-        )
-        sound *= swell(rng, size, log_uniform(rng, 0.04, 0.4) * rate, rng.uniform(2, 9))
+        size, kind = round(log_uniform(rng, 0.08, 3.5) * rate), rng.choice(3, p=habits)
+        sound = excerpt(rng, texture, size) if kind == 2 or rng.random() < 0.5 else white(rng, size)
+        if kind < 2:
+            sound = (_rustle, _rumble)[kind](rng, sound, rate)
         shape = signal.windows.tukey(size, rng.uniform(0.1, 1)) if rng.random() < 0.7 else np.geomspace(1, 0.01, size)
         _add(track, start, unit(sound * shape) * amplitude(rng.normal(0, 5)))
         start += round(size * rng.uniform(0.3, 1))

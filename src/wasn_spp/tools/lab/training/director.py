@@ -7,6 +7,7 @@ from wasn_spp.tools.lab.training.truth import Truth
 
 _LEAD_ERROR_DB = 2.5
 _HANDOVER_DB = 1.0
+_PINNED_SHARE = 0.15  # of talkers, who are in the table before they speak
 _DUPLICATE_SHARE = 0.15  # of scenes, in which one talker is found twice
 _NOVEL_WITHIN_DB = 9.0  # a device this far below the nearest one should leave a new talker to others
 
@@ -16,6 +17,7 @@ class Director:
         self._truth, self._rng = truth, rng
         seats = len(truth.homes)
         self._wait = rng.uniform(6, np.where(rng.random(seats) < 0.2, 120, 30))  # blocks of speech until found
+        self._wait[rng.random(seats) < _PINNED_SHARE] = -1
         self._duplicate_at = rng.integers(truth.blocks) if rng.random() < _DUPLICATE_SHARE else -1
         self._changed = 0
         self.table = Table()
