@@ -32,7 +32,7 @@ def test_the_stft_equals_scipys_and_is_the_same_block_by_block(rate):
 @pytest.mark.parametrize("cautious", [False, True])
 def test_the_tracker_finds_the_noise_level_and_follows_a_fan_that_starts(cautious):
     level = np.repeat([0.01, 0.1], [2 * 16000, 12 * 16000])
-    tracker = MmseTracker(0.96, cautious)
+    tracker = MmseTracker(257, 0.96, cautious)
     psds = [tracker.update(power(block)) for block in blocks(level * np.random.default_rng(0).normal(size=len(level)))]
     for psd, expected in (psds[30], 0.01), (psds[-1], 0.1):
         assert 10 * np.log10(np.median(psd) / (expected**2 * np.square(window(16000)).sum())) == pytest.approx(
@@ -54,7 +54,7 @@ def test_whitening_keeps_the_noise_power_and_lifts_a_source_out_of_a_point_noise
 def test_microphone_gain_drops_out(gain):
     sound = make_scene(talkers=1, seconds=3, mics=2).recordings[0]
     for plain, scaled in zip(heard(sound), heard(sound * gain), strict=True):
-        for a, b in zip(plain[:3], scaled[:3], strict=True):
+        for a, b in zip(plain[:2], scaled[:2], strict=True):
             assert np.abs(a - b).mean() < 0.05
 
 

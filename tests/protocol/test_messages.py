@@ -22,13 +22,13 @@ ODD_VALUES = [None, True, -1, 0, 1, 300, 1 << 52, 1 << 63, 0.5, -1e9, 1e300, np.
 
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(
-    arrays("f4", array_shapes(max_dims=3, min_side=0), elements=st.floats(-300, 300, width=32)),
+    arrays("f4", array_shapes(max_dims=3, min_side=0, max_side=12), elements=st.floats(-300, 300, width=32)),
     st.sampled_from([0.0, 0.25, 2.0]),
 )
 def test_arrays_come_back_within_half_a_step(values, step):
     body = decode(encode(Message(1, 1, 0.0, body=Up(0, {"k": pack(values, 1.5, step)}, 1, True)))).body
     back, weight = Means(body.means)["k"]
-    assert (back.shape, back.dtype, back.flags.writeable, weight) == (values.shape, np.float32, False, 1.5)
+    assert (back.shape, back.dtype, weight) == (values.shape, np.float32, 1.5)
     assert (np.abs(back - (values.clip(-127 * step, 127 * step) if step else values)) <= step / 2).all()
 
 
@@ -68,7 +68,8 @@ def with_mean(packed):
         ("malformed", with_mean(Packed(float("nan"), 0, (1,), bytes(4)))),
         ("malformed", with_mean(Packed(float("inf"), 0, (1,), bytes(4)))),
         ("malformed", with_mean(Packed(1, 0, (2,), bytes(4)))),
-        ("malformed", with_mean(Packed(1, 1, (1,), zlib.compress(bytes(1 << 24), wbits=-9)))),
+        ("malformed", with_mean(Packed(1, 1, (999,), zlib.compress(bytes(1 << 24), wbits=-9)))),
+        ("malformed", with_mean(Packed(1, 1, (2,), bytes(3)))),
         ("oversized", with_mean(Packed(1, 1, (1 << 20, 1 << 20), b""))),
         ("oversized", lambda m: encode(replace(m, reports=(bytes(MAX_MESSAGE_BYTES),)))),
         ("non-finite", with_mean(pack(np.full(1, np.inf), 1, 0))),

@@ -1,4 +1,4 @@
-"""Frequency bands of about equal width on the mel scale, and decibels."""
+"""Frequency bands of about equal width on the mel scale, decibels and sums."""
 
 from functools import cache
 
@@ -10,6 +10,8 @@ EDGES = np.array(
 )
 BANDS = len(EDGES) - 1
 LOW_BANDS = 18  # up to 4 kHz, which both analysis rates have
+
+total = np.add.reduce  # over axis 0 unless told. `ndarray.sum` passes through Python, which a cold cache pays for
 
 
 @cache

@@ -9,6 +9,7 @@ from wasn_spp.dsp import codebook
 from wasn_spp.dsp.minimum_statistics import MinimumStatistics
 from wasn_spp.dsp.noise import MmseTracker
 from wasn_spp.dsp.psd import ModelPsd, Psds
+from wasn_spp.dsp.stft import bin_count
 
 _FULL_ITERATIONS = 20  # of the variational updates, for every pair of codebook entries
 _DECISION_MEMORY = 0.98  # Ephraim and Malah's weight for the frame before
@@ -41,7 +42,7 @@ class TrackedModelPsds:
     """Not in the paper: the MMSE tracker's noise joins the noise codebook, with an informative prior on its gain."""
 
     def __init__(self, rate: int) -> None:
-        self._tracker, self._model = MmseTracker(), ModelPsd(codebook.load(rate))
+        self._tracker, self._model = MmseTracker(bin_count(rate)), ModelPsd(codebook.load(rate))
 
     def estimate(self, periodogram: np.ndarray) -> Psds:
         return self._model.estimate(periodogram, np.array([self._tracker.update(power[None]) for power in periodogram]))
@@ -51,6 +52,6 @@ ESTIMATORS: dict[str, Callable[[int], PsdEstimator]] = {  # each is made from th
     "model": lambda rate: ModelPsd(codebook.load(rate)),
     "model-full": lambda rate: ModelPsd(codebook.load(rate), best=None, iterations=_FULL_ITERATIONS),
     "model-tracked": TrackedModelPsds,
-    "mmse": lambda rate: TrackedPsds(MmseTracker()),
+    "mmse": lambda rate: TrackedPsds(MmseTracker(bin_count(rate))),
     "minimum-statistics": lambda rate: TrackedPsds(MinimumStatistics()),
 }

@@ -1,11 +1,15 @@
-"""How the known talkers reach one device. Energies mix linearly (Chouvardas et al.), so what they leave is new."""
+"""How the known talkers reach one device. Energies mix linearly (Chouvardas et al.), so what they leave is new.
+
+Everything here takes a few blocks at a time, along the first axis: arrays this small cost by the call, not by the size.
+"""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from wasn_spp.dsp.bands import LOW_BANDS, decibels
+from wasn_spp.dsp.bands import LOW_BANDS, decibels, total
 
 TAIL_DECAY = 0.25  # per block: a reverberation time of 0.64 s
 _DRIFT = np.array([4e-4, 6e-3], "f4")[:, None, None, None]  # variance per block: a seated talker, and a walking one
@@ -15,10 +19,22 @@ _SCATTER = 0.5  # variance of one cell's log energy about its expectation
 
 
 class Sources(NamedTuple):
-    """One block of the talkers' energies above the noise, at their lead devices."""
+    """The talkers' energies above the noise, at their lead devices."""
 
-    direct: np.ndarray  # (talkers, frames, LOW_BANDS)
-    cells: np.ndarray  # (talkers, 2, LOW_BANDS): the block's mean, and the decaying tail of earlier blocks
+    direct: np.ndarray  # (blocks, talkers, frames, LOW_BANDS)
+    cells: np.ndarray  # (blocks, talkers, 2, LOW_BANDS): the block's mean, and the decaying tail of earlier blocks
+
+
+@cache
+def _fading(blocks: int, decay: float) -> np.ndarray:
+    ages = np.subtract.outer(np.arange(blocks + 1), np.arange(blocks + 1))
+    return (np.tril(decay ** ages.clip(0)) * np.r_[1, [1 - decay] * blocks]).astype("f4")
+
+
+def running_mean(before: np.ndarray, values: np.ndarray, decay: float) -> np.ndarray:
+    """(1 + blocks, ...): the mean `before`, and then as it stands after each of the (blocks, ...) values."""
+    rows = np.concatenate([before[None], values])
+    return (_fading(len(values), decay) @ rows.reshape(len(rows), -1)).reshape(rows.shape)
 
 
 def carried_over(array: np.ndarray, old: Sequence[object], new: Sequence[object], fresh: np.ndarray) -> np.ndarray:
@@ -48,30 +64,34 @@ class Crosstalk:
         self._log_gain, self._variance = self._state.transpose(1, 2, 0, 3, 4)
 
     def explain(self, sources: Sources, noise: np.ndarray) -> np.ndarray:
-        """(frames + 2, LOW_BANDS): the slow fit per frame and the quick fit, in dB over the noise; the fits' doubt."""
-        gain = np.exp(self._log_gain)
-        parts = gain * sources.cells
-        expected = parts.sum((1, 2)) + noise
-        frames = (gain[0, :, :1] * sources.direct).sum(0) + (parts[0, :, 1].sum(0) + noise)
-        doubt = (self._variance[0] * np.square(parts[0] / expected[0])).sum((0, 1))
-        return np.vstack([decibels(np.vstack([frames, expected[1:]]) / noise, 0), 20 * np.sqrt(doubt)])
+        """(blocks, frames + 2, LOW_BANDS): the slow fit per frame and the quick one, in dB over the noise; doubt."""
+        gain, noise = np.exp(self._log_gain), noise[:, None]
+        parts = gain * sources.cells[:, None]  # (blocks, fits, talkers, paths, LOW_BANDS)
+        paths = total(parts, 2)
+        expected = total(paths, 2) + noise
+        frames = total(gain[0, :, :1] * sources.direct, 1) + (paths[:, 0, 1:] + noise)
+        doubt = total(self._variance[0] * np.square(parts[:, 0] / expected[:, :1, None]), (1, 2))
+        fits = decibels(np.concatenate([frames, expected[:, 1:]], 1) / noise, 0)
+        return np.concatenate([fits, 20 * np.sqrt(doubt[:, None])], 1)
 
-    def learn(self, sources: Sources, energy: np.ndarray, noise: np.ndarray, activity: np.ndarray) -> None:
-        """Update from one block's (LOW_BANDS,) energy. A talker's gains move only as far as they were speaking."""
-        parts = np.exp(self._log_gain) * sources.cells
-        expected = parts.sum((1, 2), keepdims=True) + noise
-        share, excess = parts / expected, np.log(energy / expected).clip(-2.5, 1.5)
-        gate = activity[:, None, None]
-        pull = self._variance * share * gate
-        doubt = (pull * share).sum((1, 2), keepdims=True)
-        # An excess in most bands, beyond what the fit is unsure of, is some other sound: it must not be learned.
-        surprise = np.square(np.maximum(excess.sum(-1, keepdims=True), 0)) / (
-            LOW_BANDS * (doubt + 0.15).sum(-1, keepdims=True)
+    def learn(self, cells: np.ndarray, energy: np.ndarray, noise: np.ndarray, activity: np.ndarray) -> None:
+        """One update from (blocks, LOW_BANDS) energies. A talker's gains move only as far as they were speaking."""
+        parts = np.exp(self._log_gain) * cells[:, None]
+        expected = total(parts, (2, 3), keepdims=True) + noise[:, None, None, None]
+        share, excess = (
+            parts / expected,
+            np.minimum(np.maximum(np.log(energy[:, None, None, None] / expected), -2.5), 1.5),
         )
-        pull /= doubt + _SCATTER * (1 + np.square(surprise))
-        self._log_gain += pull * (0.75 * excess + excess.sum(-1, keepdims=True) * (0.25 / LOW_BANDS))
-        self._variance *= 1 - pull * share
-        np.minimum(self._variance + _DRIFT * gate, _START_VARIANCE, out=self._variance)
+        gate, broad = activity[:, None, :, None, None], total(excess, -1, keepdims=True)
+        pull = self._variance * share * gate
+        doubt = total(pull * share, (2, 3), keepdims=True)
+        # An excess in most bands, beyond what the fit is unsure of, is some other sound: it must not be learned.
+        surprise = np.square(np.maximum(broad, 0)) / (LOW_BANDS * total(doubt + 0.15, -1, keepdims=True))
+        scatter = _SCATTER * (1 + np.square(surprise))
+        pull /= scatter * (1 + total(doubt / scatter))
+        self._log_gain += total(pull * (0.75 * excess + broad * (0.25 / LOW_BANDS)))
+        self._variance *= 1 - total(pull * share)
+        np.minimum(self._variance + _DRIFT * total(gate), _START_VARIANCE, out=self._variance)
 
 
 class ReceivedPower:
@@ -94,12 +114,14 @@ class ReceivedPower:
         self._equations = carried_over(columns.T, old, new[:-1], np.zeros((len(new) - 1, len(new))))
         self._smoothed, self._keys = carried_over(self._smoothed, old, new, np.zeros(len(new))), keys
 
-    def learn(self, loudness: np.ndarray, activity: np.ndarray, power: float) -> None:
-        """`loudness` (talkers,) is 1 at a talker's usual level; `power` is what this device has above its noise."""
-        self._smoothed *= self._SMOOTHING
-        self._smoothed += np.array([*loudness, 1, power]) * (1 - self._SMOOTHING)
-        self._equations *= 1 - np.array([*activity, 1])[:, None] / self._MEMORY_BLOCKS
-        self._equations += np.sqrt(self._smoothed[:-1, None]) * self._smoothed
+    def learn(self, loudness: np.ndarray, activity: np.ndarray, power: np.ndarray) -> None:
+        """`loudness` (blocks, talkers) is 1 at a talker's usual level; `power` is this device's above its noise."""
+        seen = np.empty((len(power), len(self._smoothed)))
+        seen[:, :-2], seen[:, -2], seen[:, -1] = loudness, 1, power
+        smoothed = running_mean(self._smoothed, seen, self._SMOOTHING)[1:]
+        seen[:, :-2], self._smoothed = activity, smoothed[-1]
+        self._equations *= 1 - total(seen[:, :-1, None]) / self._MEMORY_BLOCKS
+        self._equations += np.sqrt(smoothed[:, :-1].T) @ smoothed
 
     def solve(self) -> np.ndarray:
         """(talkers,), in the unit of `power`."""
@@ -130,17 +152,17 @@ class Contrast:
         fresh = np.zeros((len(keys), *self._moments.shape[1:]), "f4")
         self._moments, self._keys = carried_over(self._moments, self._keys, keys, fresh), keys
 
-    def learn(self, sources: Sources, excess: np.ndarray, activity: np.ndarray, novelty: float) -> None:
-        """From one block's (LOW_BANDS,) energy above the noise, who spoke, and whether this device's talker did."""
-        seen, weights = np.ones((len(activity), LOW_BANDS, 3), "f4"), np.full((len(activity), 3, 1, 1), novelty, "f4")
-        seen[..., 1], seen[..., 2], weights[:, ::2, 0, 0] = (
-            excess,
-            sources.cells[:, 0],
-            activity[:, None] * (1 - novelty),
-        )
+    def learn(self, cells: np.ndarray, excess: np.ndarray, activity: np.ndarray, novelty: np.ndarray) -> None:
+        """From (blocks, LOW_BANDS) energies above the noise, who spoke, and whether this device's talker did."""
+        blocks, talkers = activity.shape
+        seen, weights = np.empty((talkers, blocks, LOW_BANDS, 3), "f4"), np.empty((talkers, 3, blocks), "f4")
+        seen[..., 0], seen[..., 1], seen[..., 2] = 1, excess, cells[:, :, 0].swapaxes(0, 1)
+        weights[:, 1], weights[:, ::2] = novelty, activity.T[:, None] * (1 - novelty)
         np.sqrt(seen, out=seen)
-        products = (seen[..., None] * seen[..., None, :]).reshape(-1, 1, LOW_BANDS, 9)
-        self._moments += weights * weights * (products - self._moments / self._MEMORY_BLOCKS)
+        weights *= weights
+        products = (seen[..., None] * seen[..., None, :]).reshape(talkers, blocks, -1)
+        self._moments *= 1 - total(weights, 2)[..., None, None] / self._MEMORY_BLOCKS
+        self._moments += (weights @ products).reshape(self._moments.shape)
 
     def measure(self) -> Likeness:
         moments = self._moments.astype("f8") + 1e-30

@@ -1,5 +1,6 @@
 """The two learned stages, run block by block with onnxruntime. Their inputs are in dB."""
 
+from collections.abc import Collection, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -14,7 +15,7 @@ ABSENT_DB = -12
 PITCH_BINS = slice(2, 66)  # up to 2 kHz, where harmonics stand out
 
 SCOUT_INPUTS = {
-    "own": (BLOCK_FRAMES + 1, BANDS),  # the observation's bands_db and shape_db
+    "own": (BLOCK_FRAMES + 1, BANDS),  # the observation's levels_db
     "pitch": (BLOCK_FRAMES, PITCH_BINS.stop - PITCH_BINS.start),  # its fine_db
     "room": (2 * BLOCK_FRAMES + 2, LOW_BANDS),  # the mean over all devices, then Crosstalk.explain
 }
@@ -35,12 +36,23 @@ def _session(file: str) -> onnxruntime.InferenceSession:
 
 
 class Network:
-    """A recurrent model and its state, from a file whose last input and last output are that state."""
+    """A recurrent model, from a file whose last input and last output are its state, and a state for each sequence.
+
+    The first axis of the scout's arrays is the blocks of one sequence. The decision's is one block of each sequence.
+    """
 
     def __init__(self, file: Path) -> None:
         self._session = _session(str(file))
-        self._state = np.zeros(self._session.get_inputs()[-1].shape, "f4")
+        self._blank = np.zeros(self._session.get_inputs()[-1].shape[1], "f4")
+        self._outputs = [output.name for output in self._session.get_outputs()]
+        self._states: dict[int, np.ndarray] = {}
 
-    def __call__(self, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
-        *outputs, self._state = self._session.run(None, inputs | {"state": self._state})
+    def __call__(self, inputs: dict[str, np.ndarray], sequences: Sequence[int] = (0,)) -> list[np.ndarray]:
+        state = np.array([self._states.get(sequence, self._blank) for sequence in sequences])
+        *outputs, state = self._session.run(self._outputs, inputs | {"state": state})
+        self._states.update(zip(sequences, state, strict=True))
         return outputs
+
+    def keep(self, sequences: Collection[int]) -> None:
+        """Forget all others."""
+        self._states = {sequence: state for sequence, state in self._states.items() if sequence in sequences}

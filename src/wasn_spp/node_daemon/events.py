@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from wasn_spp.node_daemon.published import Publication
 
@@ -33,6 +34,7 @@ class Settings:
     graph: Mapping[str, Collection[str] | None] | None = None  # replay: every device -> its `neighbours`
     blocks: int | None = None  # replay: how many there are
     await_subscriber: bool = False  # fast: hold the network until this device has a subscriber
+    loopback: bool = False  # all links stay on this machine, so a late message was never a lost one
     instance: int = field(default_factory=lambda: secrets.randbits(32))
 
 
@@ -67,13 +69,15 @@ class Condition(NamedTuple):
     text: str
 
 
-class Tick(NamedTuple):
+class Usage(NamedTuple):
+    cpu_s: float  # that the process has used so far
+
+
+class Tick:
     """All waiting input has been handed over: do the work that is due. Follows every batch of other events."""
 
-    cpu_s: float = 0.0  # that the process has used so far
 
-
-Event = Audio | AudioEnd | Peers | Received | Condition | Tick
+Event = Audio | AudioEnd | Peers | Received | Condition | Usage | Tick
 
 
 class Notice(NamedTuple):
@@ -81,7 +85,7 @@ class Notice(NamedTuple):
     text: str
 
 
-class Output(NamedTuple):
+class Output(Struct, gc=False):
     messages: list[tuple[str, bytes | None]]  # (link, payload); an endpoint is dialled on first use, None hangs up
     publications: list[tuple[str, Publication]]  # (a subscriber's link, what it gets)
     notices: list[Notice]

@@ -1,9 +1,10 @@
 """Cutting a device's samples into the network's blocks."""
 
-from math import inf
+from math import inf, isfinite
 
 import numpy as np
 
+from wasn_spp.dsp.bands import total
 from wasn_spp.dsp.stft import BLOCK_FRAMES, BLOCK_S, HOP_S, hop_length
 from wasn_spp.errors import UserError
 from wasn_spp.node_daemon.events import MAX_CHANNELS, Audio
@@ -58,15 +59,16 @@ class Framer:
         if not self._pieces:
             return None
         first = self.first_sample(block)
-        samples = self._pieces[0] if len(self._pieces) == 1 else np.concatenate(self._pieces, 1)
-        skip = min(max(0, first - round(_HISTORY_S * self.rate) - self._begin), samples.shape[1])
-        self._pieces, self._begin = [samples[:, skip:]], self._begin + skip
+        if len(self._pieces) > 1:
+            joined = np.concatenate(self._pieces, 1)
+            skip = min(max(0, first - round(_HISTORY_S * self.rate) - self._begin), joined.shape[1])
+            self._pieces, self._begin = [joined[:, skip:]], self._begin + skip
         if first < self._begin or first >= self.end or (first + self._length > self.end and not self.ended):
             return None
         samples = self._pieces[0][:, first - self._begin : first - self._begin + self._length]
         if samples.shape[1] < self._length:
             samples = np.pad(samples, ((0, 0), (0, self._length - samples.shape[1])))
-        return samples if np.isfinite(samples).all() else None
+        return samples if isfinite(total(np.abs(samples), None)) else None
 
 
 class LiveFramer(Framer):

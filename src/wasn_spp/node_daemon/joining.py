@@ -44,4 +44,6 @@ def create_member(settings: Settings) -> Member:
     rounds = RandomRounds(table, name, settings.iterations, settings.rho) if random else Rounds(table)
     if settings.mode == "fast":
         return PlannedMember(identity, rounds, graph, meshed=random)
-    return LiveMember(settings.instance, identity, rounds, BLOCK_S, FIRST_END_S, settings.mode == "realtime")
+    member = LiveMember(settings.instance, identity, rounds, BLOCK_S, FIRST_END_S, settings.mode == "realtime")
+    member.may_lose = not settings.loopback
+    return member

@@ -4,8 +4,9 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from math import inf
 
-from wasn_spp.node_daemon.events import Audio, AudioEnd, Event, Tick
+from wasn_spp.node_daemon.events import Audio, AudioEnd, Event, Tick, Usage
 from wasn_spp.node_daemon.node import Node
 from wasn_spp.node_daemon.published import encode
 from wasn_spp.node_daemon.transport import Transport
@@ -14,6 +15,8 @@ log = logging.getLogger(__name__)
 
 _MAX_SLEEP_S = 0.5  # so that `until` is asked now and then
 _BACKLOG_SLEEP_S = 0.005
+_USAGE_S = 1.0
+_TICK = Tick()
 _MAX_POSTED = 4096  # events; far more audio than a node that has fallen behind could still use
 
 
@@ -38,6 +41,7 @@ class Daemon:
         self._posted: deque[Event] = deque(maxlen=_MAX_POSTED)
         self._needed: int | None = None
         self._stopping = False
+        self._usage_due = -inf
         transport.dropped = node.counters.dropped
 
     def post(self, event: Event) -> None:
@@ -53,24 +57,29 @@ class Daemon:
         self._transport.ring()
 
     def run(self, until: Callable[[], bool] | None = None) -> None:
-        transport, wake = self._transport, self._clock()
+        transport, clock = self._transport, self._clock
+        wake = clock()
         while not self._stopping and (transport.backlog or not (until and until())):
-            sleep_s = 0.0 if self._posted_audio_is_due() else min(max(wake - self._clock(), 0.0), _MAX_SLEEP_S)
+            sleep_s = 0.0 if self._posted and self._posted_audio_is_due() else min(wake - clock(), _MAX_SLEEP_S)
             for received in transport.receive(_BACKLOG_SLEEP_S if transport.backlog else sleep_s):
                 self._step(received)
             while self._posted:
                 self._step(self._posted.popleft())
             if transport.backlog:  # a fast replay waits for its subscriber
-                wake = self._clock()
+                wake = clock()
                 continue
-            wake = self._step(Tick(time.process_time()))
-            if self._recording and play(self._recording, self.node, self._clock()):
-                wake = self._clock()
+            if clock() > self._usage_due:
+                self._usage_due = clock() + _USAGE_S
+                self._step(Usage(time.process_time()))
+            wake = self._step(_TICK)
             self._needed = self.node.samples_needed
+            if self._recording and self._needed is not None:
+                play(self._recording, self.node, wake := clock())
+                self._needed = None
 
     def _posted_audio_is_due(self) -> bool:
         """It may have come while `_needed` was out of date."""
-        last = self._posted[-1] if self._posted else None
+        last = self._posted[-1]
         return isinstance(last, Audio) and self._needed is not None and _end(last) >= self._needed
 
     def _step(self, event: Event) -> float:

@@ -6,7 +6,19 @@ from math import inf
 from wasn_spp.dsp.stft import BLOCK_FRAMES, stft
 from wasn_spp.errors import UserError
 from wasn_spp.node_daemon.counters import Counters
-from wasn_spp.node_daemon.events import Audio, AudioEnd, Condition, Event, Notice, Output, Peers, Received, Settings
+from wasn_spp.node_daemon.events import (
+    Audio,
+    AudioEnd,
+    Condition,
+    Event,
+    Notice,
+    Output,
+    Peers,
+    Received,
+    Settings,
+    Tick,
+    Usage,
+)
 from wasn_spp.node_daemon.framing import Framer, LiveFramer
 from wasn_spp.node_daemon.joining import create_member
 from wasn_spp.node_daemon.methods.base import Method
@@ -53,36 +65,40 @@ class Node:
             if self.settings.mode == "live":
                 self.member.clock.set(now, 0.0)
         self._now = self.member.now = wake = now
-        match event:
-            case Received(link, payload) if payload.startswith(MARK):
-                self.member.receive(now, link, payload)
-            case Received(link, payload):
-                self._subscribe(link, payload)
-            case Audio():
-                self._framer.add(event)
-            case AudioEnd():
-                self._framer.ended = True
-            case Peers(addresses):
-                self.member.set_peers(addresses)
-            case Condition(topic, text):
-                self._vitals.conditions[topic] = text
-            case _:
-                try:
-                    wake = self._tick(now, event.cpu_s)
-                except Rejected:
-                    limits = f"{MAX_KEYS} keys and {MAX_MESSAGE_BYTES} bytes"
-                    raise UserError(
-                        f"the evidence of {self.settings.method} does not fit a message's {limits}"
-                    ) from None
+        if isinstance(event, Tick):
+            try:
+                wake = self._tick(now)
+            except Rejected:
+                limits = f"{MAX_KEYS} keys and {MAX_MESSAGE_BYTES} bytes"
+                raise UserError(f"the evidence of {self.settings.method} does not fit a message's {limits}") from None
+        elif isinstance(event, Received) and event.payload.startswith(MARK):
+            self.member.receive(now, *event)
+        else:
+            self._take(event)
         output = Output(self.member.outbox, self._publisher.outbox, self._notices, wake)
         self.member.outbox, self._publisher.outbox, self._notices = [], [], []
         return output
 
-    def _tick(self, now: float, cpu_s: float) -> float:
+    def _take(self, event: Event) -> None:
+        match event:
+            case Audio():
+                self._framer.add(event)
+            case AudioEnd():
+                self._framer.ended = True
+            case Received(link, payload):
+                self._subscribe(link, payload)
+            case Peers(addresses):
+                self.member.set_peers(addresses)
+            case Condition(topic, text):
+                self._vitals.conditions[topic] = text
+            case Usage(cpu_s):
+                self._vitals.note_usage(self._now, cpu_s)
+
+    def _tick(self, now: float) -> float:
         """A block's whole path: cut and observe it, average it over the network, conclude and publish it."""
         member, pace, results = self.member, self._pace, self.member.rounds.results
         if pace.stamp(now) >= self._report_at:
-            self._report(cpu_s)
+            self._report()
         if self._is_held:
             return member.tick(now)
         if pace.due(now) <= now:
@@ -113,10 +129,9 @@ class Node:
     def _conclude(self, result: Result) -> None:
         if result.block not in self._observed:
             return
+        wanted = self._publisher.wanted(result.table) if self._publisher.requests else ()
         try:
-            decisions = self.method.conclude(
-                result.block, result.means, result.table, self._publisher.wanted(result.table)
-            )
+            decisions = self.method.conclude(result.block, result.means, result.table, wanted)
         except (ValueError, IndexError) as error:
             # A faulty device can send sound messages whose arrays have shapes that the method does not expect.
             if self.settings.mode != "live":
@@ -152,12 +167,12 @@ class Node:
     def _declare_subscribers(self) -> None:
         self.member.subscribed, self.member.deciding = self._publisher.wants_health, bool(self._publisher.requests)
 
-    def _report(self, cpu_s: float) -> None:
+    def _report(self) -> None:
         member, publisher, stamp = self.member, self._publisher, self._pace.stamp(self._now)
         self._report_at = stamp + _REPORT_S
         publisher.expire(self._now)
         self._declare_subscribers()
-        self._vitals.sample(self._now, cpu_s)
+        self._vitals.measure_levels()
         behind = f"{self.settings.method} cannot keep up on {self.settings.name}, so some of its audio goes unused"
         self._vitals.conditions["load"] = behind * member.overloaded
         if member.watched():

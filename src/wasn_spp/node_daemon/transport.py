@@ -1,30 +1,30 @@
 """ZeroMQ, always under CURVE: one ROUTER for whoever connects, and one DEALER for each address that is dialled."""
 
 import logging
-import selectors
 import socket
 import time
 from collections import Counter, deque
 from contextlib import suppress
 from functools import cache
 from hmac import compare_digest
-from math import inf
+from math import ceil, inf
 
 import zmq
 from zmq.utils import z85
 
 from wasn_spp.errors import UserError
 from wasn_spp.node_daemon.events import Received
+from wasn_spp.protocol.doubling import SECOND
 from wasn_spp.protocol.messages import MAX_MESSAGE_BYTES
 
 log = logging.getLogger(__name__)
 
 _INBOUND = "#"  # starts the name of a link that the other side made
 _QUEUE = 64  # messages held for one link: about 3 s of results for a subscriber that stalls
-_BURST = 64  # messages read from one socket before the others get their turn
+_BURST = 64  # rounds of reading before the caller gets its turn
 _GOODBYE_MS = 100
 _KEY_WARNING_S = 60.0
-_EVENTS, _POLLIN, _DONTWAIT = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.DONTWAIT)
+_DONTWAIT = int(zmq.DONTWAIT)  # arithmetic on the enums themselves is slow
 _RCVMORE, _MORE = int(zmq.RCVMORE), int(zmq.DONTWAIT | zmq.SNDMORE)
 
 
@@ -66,8 +66,7 @@ class Transport:
         self._secret, self._lossless = secret, lossless
         self.dropped: Counter[str] = Counter()
         self.context = zmq.Context()
-        self._selector = selectors.DefaultSelector()
-        self._touched: set[zmq.Socket] = set()  # may hold messages that their descriptor will not announce
+        self._poller = zmq.Poller()
         self._dealers: dict[str, zmq.Socket] = {}
         self._links: dict[zmq.Socket, str] = {}
         self.backlog: deque[tuple[str, bytes]] = deque()  # lossless: waiting for room
@@ -76,7 +75,6 @@ class Transport:
         self._bell, self._bell_pull = socket.socketpair()
         self._bell.setblocking(False)
         self._bell_pull.setblocking(False)
-        self._selector.register(self._bell, selectors.EVENT_READ)
         self._zap = self.context.socket(zmq.REP)
         self._zap.bind("inproc://zeromq.zap.01")
         self._router = self.context.socket(zmq.ROUTER)
@@ -87,8 +85,8 @@ class Transport:
         self._refusals = self._router.get_monitor_socket(
             zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL | zmq.EVENT_HANDSHAKE_FAILED_AUTH
         )
-        for each in (self._zap, self._router, self._refusals):
-            self._watch(each)
+        for each in (self._bell.fileno(), self._zap, self._router, self._refusals):
+            self._poller.register(each, zmq.POLLIN)
         try:
             self._router.bind(bind)
         except zmq.ZMQError as error:
@@ -104,26 +102,20 @@ class Transport:
             each.connect_timeout = 1000
             each.reconnect_ivl = 250
 
-    def _watch(self, each: zmq.Socket) -> None:
-        # zmq.Poller asks every socket on every call; a selector costs nothing for idle links.
-        self._selector.register(each.FD, selectors.EVENT_READ, each)
-        self._touched.add(each)
-
     def _dial(self, endpoint: str) -> zmq.Socket:
         dealer = _client(self.context, self._secret, zmq.DEALER)
         self._tune(dealer)
         dealer.sndhwm = 0 if self._lossless else _QUEUE
         dealer.maxmsgsize = MAX_MESSAGE_BYTES
         with suppress(zmq.ZMQError):  # an address that ZeroMQ cannot use is one that never answers
-            dealer.connect(endpoint)
+            dealer.connect(endpoint.removesuffix(SECOND))
         self._dealers[endpoint], self._links[dealer] = dealer, endpoint
-        self._watch(dealer)
+        self._poller.register(dealer, zmq.POLLIN)
         return dealer
 
     def hang_up(self, endpoint: str) -> None:
         if dealer := self._dealers.pop(endpoint, None):
-            self._selector.unregister(dealer.FD)
-            self._touched.discard(dealer)
+            self._poller.unregister(dealer)
             del self._links[dealer]
             dealer.close(_GOODBYE_MS)
 
@@ -138,7 +130,6 @@ class Transport:
         """False if the link has no room."""
         inbound = link.startswith(_INBOUND)
         sender = self._router if inbound else self._dealers.get(link) or self._dial(link)
-        self._touched.add(sender)
         try:
             if inbound:
                 sender.send(bytes.fromhex(link[1:]), _MORE)
@@ -161,43 +152,32 @@ class Transport:
         while self.backlog and self._try_send(*self.backlog[0]):
             self.backlog.popleft()
             timeout_s = 0
-        received = self._drain()
-        for key, _ in self._selector.select(0 if received or self._touched else timeout_s):
-            if key.data:
-                self._touched.add(key.data)
-            else:
-                self._bell.recv(4096)
-        return received + self._drain()
-
-    def _drain(self) -> list[Received]:
-        received = []
-        touched, self._touched = self._touched, set()
-        for each in touched:
-            for _ in range(_BURST):
-                if not int(each.get(_EVENTS)) & _POLLIN:  # type: ignore[arg-type]
-                    break
-                if each is self._zap:
+        received, timeout_ms = [], max(ceil(1000 * timeout_s), 0)
+        for _ in range(_BURST):
+            if not (ready := self._poller.poll(timeout_ms)):
+                break
+            timeout_ms = 0
+            for each, _ in ready:
+                if each is self._router:
+                    received.append(self._receive_inbound())
+                elif each in self._links:
+                    received.append(Received(self._links[each], each.recv(_DONTWAIT)))
+                elif each is self._zap:
                     self._authorise(each.recv_multipart())
                 elif each is self._refusals:
                     each.recv_multipart()
                     self._warn_of_key()
-                elif each is self._router:
-                    link = _INBOUND + each.recv(_DONTWAIT).hex()
-                    received.append(Received(link, self._single(each)))
                 else:
-                    received.append(Received(self._links[each], self._single(each)))
-            else:
-                self._touched.add(each)
+                    self._bell.recv(4096)
         return received
 
-    @staticmethod
-    def _single(each: zmq.Socket) -> bytes:
+    def _receive_inbound(self) -> Received:
         """A message of several frames comes out empty, and so is counted as malformed."""
-        payload = each.recv(_DONTWAIT)
-        while each.get(_RCVMORE):
-            each.recv(_DONTWAIT)
+        link, payload = self._router.recv(_DONTWAIT), self._router.recv(_DONTWAIT)
+        while self._router.get(_RCVMORE):
+            self._router.recv(_DONTWAIT)
             payload = b""
-        return payload
+        return Received(_INBOUND + link.hex(), payload)
 
     def _authorise(self, request: list[bytes]) -> None:
         """ZAP (ZeroMQ RFC 27). CURVE alone would admit anyone who knows the public key."""
@@ -214,7 +194,6 @@ class Transport:
     def close(self) -> None:
         if not self.context.closed:
             self._router.disable_monitor()
-            self._selector.close()
             self.context.destroy(_GOODBYE_MS)
             self._bell.close()
             self._bell_pull.close()

@@ -19,26 +19,27 @@ class Vitals:
         self._settings, self._member, self._framer = settings, member, framer
         self.conditions: dict[str, str] = {}  # by topic
         self.findings: Mapping[str, Mapping[int, float]] = {}
-        self._energy: np.ndarray | None = None  # per channel, since the last `sample`
-        self._count = 0
+        self._heard: list[np.ndarray] = []  # blocks, since the levels were last measured
         self._levels_db: tuple[float, ...] = ()
         self._cpu_percent = 0.0
-        self._last: tuple[float, float] | None = None  # the clock and the CPU time at the last `sample`
+        self._last: tuple[float, float] | None = None  # the clock and the CPU time when last noted
         self._said: set[str] = set()
         self._devices = 1
 
     def hear(self, samples: np.ndarray) -> None:
-        energy = np.vecdot(samples, samples)
-        if self._energy is None or self._energy.shape != energy.shape:
-            self._energy, self._count = np.zeros(len(energy)), 0
-        self._energy += energy
-        self._count += samples.shape[1]
+        if self._heard and self._heard[0].shape != samples.shape:
+            self._heard = []
+        self._heard.append(samples)
 
-    def sample(self, now: float, cpu_s: float) -> None:
+    def measure_levels(self) -> None:
         """Close a stretch of about a second."""
-        power = () if self._energy is None else (self._energy / self._count).tolist()
+        power = []
+        if self._heard:
+            samples, self._heard = np.concatenate(self._heard, 1), []
+            power = (np.vecdot(samples, samples) / samples.shape[1]).tolist()
         self._levels_db = tuple(round(10 * log10(p), 1) if p else _FLOOR_DB for p in power)
-        self._energy = None
+
+    def note_usage(self, now: float, cpu_s: float) -> None:
         if self._last and now > self._last[0]:
             self._cpu_percent = round(100 * (cpu_s - self._last[1]) / (now - self._last[0]), 2)
         self._last = now, cpu_s

@@ -1,5 +1,6 @@
 """The one primitive that methods build on: a weighted mean over the network, for each key."""
 
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,16 @@ class Contribution(NamedTuple):
     weight: float  # above zero; a device with nothing to say leaves the key out
     step: float = 0.0  # travels as `quantise(values, step)`, or as float32 when 0
 
+    @property
+    def sound(self) -> bool:
+        return 0 < self.weight < inf and np.add.reduce(np.abs(self.values), None) < inf
+
 
 class Mean(NamedTuple):
-    values: np.ndarray  # float32, read-only
+    values: np.ndarray  # float32; not to be written to
     weight: float  # the total over the devices that contributed
 
 
 def quantise(values: np.ndarray, step: float) -> np.ndarray:
     """The int8 codes that stand for `codes * step`."""
-    return np.rint(values * (1 / step)).clip(-127, 127).astype("i1")
+    return np.minimum(np.maximum(np.rint(values if step == 1 else values / step), -127), 127).astype("i1")

@@ -71,12 +71,6 @@ class Floor:
         last_time, last_lag = self._points[-1]
         return min(intercept, last_lag - slope * last_time) + slope * time
 
-    @property
-    def recent(self) -> float:
-        """The lowest lag of the last few seconds."""
-        (time, earlier), (_, last) = self._points[-min(2, len(self._points))], self._points[-1]
-        return min(earlier, last) if time > self._closes - 2 * _BUCKET_S else last
-
 
 def _slope(left: tuple[float, float], right: tuple[float, float]) -> float:
     return (right[1] - left[1]) / (right[0] - left[0])

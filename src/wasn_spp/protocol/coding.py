@@ -1,4 +1,4 @@
-"""Arrays on the wire: int8 codes under a Huffman code, or float32 where the step is 0."""
+"""Arrays on the wire: int8 codes, under a Huffman code if there are many, or float32 where the step is 0."""
 
 import zlib
 from collections.abc import Iterator, Mapping
@@ -9,7 +9,8 @@ import numpy as np
 from wasn_spp.protocol.average import Mean, quantise
 from wasn_spp.protocol.messages import MAX_MESSAGE_BYTES, Packed, Rejected
 
-FLOAT = "<f4"
+FLOAT, _CODE = np.dtype("<f4"), np.dtype("i1")
+_FEW_CODES = 256  # a Huffman table would take back most of what it saved
 _RAW_DEFLATE = -9  # no header and the smallest window, which is quickest to set up; Huffman coding uses no window
 _MEMORY_LEVEL = 5  # one Huffman table per 2,048 codes
 
@@ -23,8 +24,11 @@ def pack(values: np.ndarray, weight: float, step: float) -> Packed:
     weight, step = _short(weight), _short(step)
     if not step:
         return Packed(weight, step, values.shape, values.astype(FLOAT).tobytes())
-    deflate = zlib.compressobj(1, zlib.DEFLATED, _RAW_DEFLATE, _MEMORY_LEVEL, zlib.Z_HUFFMAN_ONLY)
-    return Packed(weight, step, values.shape, deflate.compress(quantise(values, step).tobytes()) + deflate.flush())
+    data = quantise(values, step).tobytes()
+    if len(data) > _FEW_CODES:
+        deflate = zlib.compressobj(1, zlib.DEFLATED, _RAW_DEFLATE, _MEMORY_LEVEL, zlib.Z_HUFFMAN_ONLY)
+        data = deflate.compress(data) + deflate.flush()
+    return Packed(weight, step, values.shape, data)
 
 
 def floats(data: bytes, count: int) -> np.ndarray:
@@ -36,35 +40,48 @@ def floats(data: bytes, count: int) -> np.ndarray:
     return values
 
 
-def check_size(packed: Mapping[str, Packed]) -> None:
-    if sum(prod(max(size, 1) for size in item.shape) for item in packed.values()) > MAX_MESSAGE_BYTES:
+def sizes(packed: Mapping[str, Packed]) -> list[int]:
+    """How many values each array has. Raises Rejected if they would be too many."""
+    counts = [prod(item.shape) for item in packed.values()]
+    if sum(counts) > MAX_MESSAGE_BYTES or (
+        0 in counts and any(prod(filter(None, item.shape)) > MAX_MESSAGE_BYTES for item in packed.values())
+    ):
         raise Rejected("oversized")
+    return counts
 
 
-def _inflate(data: bytes, count: int) -> np.ndarray:
+def _inflate(data: bytes, count: int) -> bytes:
     try:
-        codes = zlib.decompressobj(_RAW_DEFLATE).decompress(data, count + 1)
+        return zlib.decompressobj(_RAW_DEFLATE).decompress(data, count + 1)
     except zlib.error:
         raise Rejected("malformed") from None
-    if len(codes) != count:
-        raise Rejected("malformed")
-    return np.frombuffer(codes, "i1")
 
 
 class Means(Mapping[str, Mean]):
     """A message's arrays. All are checked at once, raising Rejected, but only those that are read become floats."""
 
     def __init__(self, packed: Mapping[str, Packed]) -> None:
-        check_size(packed)
         self.packed = packed
-        self._flat = {key: (_inflate if p.step else floats)(p.data, prod(p.shape)) for key, p in packed.items()}
+        self._inflated: dict[str, bytes] = {}
+        for (key, item), count in zip(packed.items(), sizes(packed), strict=True):
+            if not item.step:
+                floats(item.data, count)
+                continue
+            if count > _FEW_CODES:
+                self._inflated[key] = _inflate(item.data, count)
+            if len(self._inflated.get(key, item.data)) != count:
+                raise Rejected("malformed")
 
     def __getitem__(self, key: str) -> Mean:
-        packed, values = self.packed[key], self._flat[key]
-        if packed.step:
-            values = values * np.float32(packed.step)
-            values.flags.writeable = False
-        return Mean(values.reshape(packed.shape), float(packed.weight))
+        if (mean := self.get(key)) is None:
+            raise KeyError(key)
+        return mean
+
+    def get(self, key: str, default: None = None) -> Mean | None:  # type: ignore[override]
+        if (item := self.packed.get(key)) is None:
+            return None
+        values = np.ndarray(item.shape, _CODE if item.step else FLOAT, self._inflated.get(key, item.data))
+        return Mean(np.multiply(values, item.step, dtype=FLOAT) if item.step else values, float(item.weight))
 
     def __contains__(self, key: object) -> bool:
         return key in self.packed

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from math import floor, inf
 
 from wasn_spp.protocol.dialling import Dialler
+from wasn_spp.protocol.doubling import SECOND
 from wasn_spp.protocol.election import STALL_S, Election
 from wasn_spp.protocol.member import Member
 from wasn_spp.protocol.messages import MAX_DEVICES, Down, Exchange, Identity, Message, Rejected, Up
@@ -38,6 +39,8 @@ class LiveMember(Member):
         self._block_s, self._first_end_s, self._shared_clock = block_s, first_end_s, shared_clock
         self.election, self.dialler = Election(id), Dialler(identity.name)
         self.own_delay_s = 0.0  # how long after a block's end this device has its audio
+        self.may_lose = True  # its links may lose packets, so a stall is worth a second connection
+        self._doubled: set[str] = set()  # the addresses that have one
         self._announced: tuple[object, ...] = ()
         self._need_s = 0.0
         self._quickest_s: float | None = None
@@ -67,7 +70,14 @@ class LiveMember(Member):
         sender = self.neighbours.get(message.sender) or self._meet(link, message)
         if sender is None:
             return
+        if message.second:
+            sender.doubling.note_second(now, link)
+            link = sender.link
+        elif self.may_lose and message.body and sender.inward.count:
+            sender.doubling.note_first(now, now - message.sent_s - sender.inward.at(now))
         if message.serial <= sender.serial:
+            if message.second or sender.doubling.answering(now):
+                return
             raise Rejected("duplicate")
         if message.bye:
             if link == sender.link:
@@ -100,6 +110,8 @@ class LiveMember(Member):
 
     def _meet(self, link: str, message: Message) -> Neighbour | None:
         identity = message.identity
+        if message.second:
+            return None
         if identity is None:
             self._greet(link, ask=True)
             raise Rejected("stranger")
@@ -196,13 +208,23 @@ class LiveMember(Member):
             raise Rejected("late")
         self._take_body(sender, body)
 
+    def send(self, neighbour: Neighbour, body: Up | Down | Exchange | None = None) -> None:
+        link, message = neighbour.link, self._compose(neighbour, body)
+        self._post(link, message)
+        if link in self._doubled:
+            message.second = True
+            self._post(link + SECOND, message)
+        elif (second := neighbour.doubling.answering(self.now)) and link not in self.dialler.dials:
+            message.second = True
+            self._post(second, message)
+
     def _compose(self, neighbour: Neighbour, body: Up | Down | Exchange | None) -> Message:
         message, parent = super()._compose(neighbour, body), self.election.parent
         message.time_s, message.skew = self.clock.time(self.now), self.clock.skew
         message.position, message.parent = self.election.position, parent.id if parent else None
         message.need_s, message.quickest_s = self._need_s, self._quickest_s
         message.spare, message.probing = len(self.rounds.children) < MAX_CHILDREN, neighbour.link == self.dialler.probe
-        message.crowded = len(self.neighbours) > MAX_LINKS
+        message.crowded, message.rough = len(self.neighbours) > MAX_LINKS, neighbour.doubling.rough(self.now)
         if neighbour is parent and self._foreign:
             message.table, self._foreign = self._foreign, None
         neighbour.sent_pulse = message.position.pulse
@@ -243,6 +265,7 @@ class LiveMember(Member):
         self._steer()
         self.election.review(self.clock.time(now), self.neighbours.values())
         self._redial()
+        self._redouble()
         for neighbour in self.neighbours.values():
             neighbour.due |= now - neighbour.sent > (_REVIEW_S if neighbour is parent else _IDLE_S - _REVIEW_S)
         self.rounds.mesh = {
@@ -262,7 +285,15 @@ class LiveMember(Member):
             for neighbour, delay_s in delays.items():
                 neighbour.slow = delay_s > quickest_s + _SLOW_S
                 lagging |= neighbour.last.quickest_s is not None and quickest_s > neighbour.last.quickest_s + _SLOW_S
+        if not lagging and (links := self.tree_links) and all(neighbour.slow for neighbour in links):
+            self._sound_idle_links()
         self.election.slow = lagging or self.overloaded
+
+    def _sound_idle_links(self) -> None:
+        """This device itself may be the slow one, which its idle links would take seconds to show."""
+        for neighbour in self.neighbours.values():
+            if not neighbour.slow:
+                neighbour.ask = neighbour.due = True
 
     def _redial(self) -> None:
         keep = {neighbour.link for neighbour in self.tree_links}
@@ -278,3 +309,10 @@ class LiveMember(Member):
             self.outbox.append((address, None))
         for address in opening:
             self._greet(address, ask=True)
+
+    def _redouble(self) -> None:
+        """The side that dialled a link makes its second connection."""
+        rough = {n.link for n in self.tree_links if n.last.rough or n.doubling.rough(self.now)}
+        doubled = rough & self.dialler.dials.keys()
+        self.outbox += [(address + SECOND, None) for address in sorted(self._doubled - doubled)]
+        self._doubled = doubled

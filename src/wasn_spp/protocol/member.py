@@ -98,7 +98,10 @@ class Member:
 
     def watched(self, beside: Neighbour | None = None) -> bool:
         """Whether anyone wants health reports, other than through the link to `beside`."""
-        return self.subscribed or any(other.last.watching for other in self.tree_links if other is not beside)
+        for other in self.tree_links:
+            if other.last.watching and other is not beside:
+                return True
+        return self.subscribed
 
     def spread(self, reports: tuple[bytes, ...], source: Neighbour | None = None) -> None:
         """Pass health reports along the tree, towards subscribers only. They ride on the next messages."""
@@ -130,7 +133,8 @@ class Member:
         return message
 
     def _post(self, link: str, message: Message) -> bytes:
-        message.serial = self._serial = self._serial + 1
+        if not message.second:
+            message.serial = self._serial = self._serial + 1
         payload = encode(message)
         self.outbox.append((link, payload))
         self.sent_messages += 1

@@ -97,6 +97,8 @@ class Message(Struct, array_like=True, gc=False):
     spare: bool = False  # the sender would take another child
     probing: bool = False  # the sender will soon hang up, unless this link joins two trees
     crowded: bool = False  # the sender has more links than it wants
+    rough: bool = False  # the sender sees this link lose packets
+    second: bool = False  # this is the copy on the link's second connection
 
 
 _encode = msgpack.Encoder().encode

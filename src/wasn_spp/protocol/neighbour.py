@@ -1,14 +1,17 @@
 """What a node knows of one other node that it has a link to."""
 
+from collections import deque
 from dataclasses import dataclass, field
 from math import inf
 
 from wasn_spp.protocol.clock import Floor
+from wasn_spp.protocol.doubling import Doubling
 from wasn_spp.protocol.messages import Message
 
 _MAX_ONE_WAY_S = 0.1  # a longer round trip may be all in one direction, and must not push a clock far ahead
 _FIT_ERROR_S = 0.01
 _DELAY_SAMPLES = 3  # the first message may have waited for the connection
+_DELAY_S = 0.6  # a link is as quick as the best of its messages in this long
 
 
 @dataclass(eq=False, slots=True)
@@ -31,6 +34,8 @@ class Neighbour:
     reports: list[bytes] = field(default_factory=list)  # waiting for the next message
     inward: Floor = field(default_factory=Floor)
     outward: Floor = field(default_factory=Floor)
+    lags: deque[tuple[float, float, float]] = field(default_factory=lambda: deque(maxlen=10))  # when, inward, outward
+    doubling: Doubling = field(default_factory=Doubling)
 
     def note(self, now: float, own_id: int, message: Message) -> None:
         self.serial, self.seen, self.lag_s = message.serial, now, now - message.sent_s
@@ -38,13 +43,15 @@ class Neighbour:
         self.knows_us = message.receiver == own_id
         if self.knows_us:
             self.outward.add(now, message.lag_s)
+            self.lags.append((now, self.lag_s, message.lag_s))
 
     @property
     def delay_s(self) -> float | None:
         """One way, at best, lately. The two clocks' offset cancels."""
         if self.outward.count < _DELAY_SAMPLES:
             return None
-        return max(0.0, self.inward.recent + self.outward.recent) / 2
+        _, inward, outward = zip(*(lags for lags in self.lags if lags[0] > self.lags[-1][0] - _DELAY_S), strict=True)
+        return max(0.0, min(inward) + min(outward)) / 2
 
     def network_clock(self, now: float) -> tuple[float, float] | None:
         """The neighbour's network time at our `now`, and its skew against our clock; None while unknown."""

@@ -35,20 +35,27 @@ def sweep_up(own: Mapping[str, Contribution], children: Sequence[Means]) -> dict
     network's mean, and the downward pass only hands it on.
     """
     packed = {}
-    for key in sorted(set(own).union(*children)):
-        sources = [child for child in children if key in child]
-        if key not in own and len(sources) == 1:
+    for key in sorted(set(own).union(*[child.packed for child in children])):
+        share, sources = own.get(key), [child for child in children if key in child.packed]
+        if share is None and len(sources) == 1:
             packed[key] = sources[0].packed[key]
             continue
-        parts = ([Mean(*own[key][:2])] if key in own else []) + [source[key] for source in sources]
-        values, total = parts[0].values, float(parts[0].weight)
-        for part in parts[1:]:
-            if part.values.shape == values.shape:
-                total += part.weight
-                share = part.weight / total
-                values = values * (1 - share) + part.values * share
-        packed[key] = pack(values, total, float(own[key].step) if key in own else sources[0].packed[key].step)
+        parts: list[Contribution | Mean] = [source[key] for source in sources]
+        if share:
+            parts.insert(0, share)
+        values, weight = _mean(parts) if len(parts) > 1 else parts[0][:2]
+        packed[key] = pack(values, float(weight), float(share.step) if share else sources[0].packed[key].step)
     return packed
+
+
+def _mean(parts: Sequence[Contribution | Mean]) -> tuple[np.ndarray, float]:
+    """Of those that are shaped like the first."""
+    shape = parts[0].values.shape
+    arrays, weights = zip(
+        *[(part.values.ravel(), part.weight) for part in parts if part.values.shape == shape], strict=True
+    )
+    total = sum(weights)
+    return (np.array([weight / total for weight in weights], FLOAT) @ np.array(arrays)).reshape(shape), total
 
 
 def sweep_totals(own: Mapping[str, Contribution], children: Sequence[Mapping[str, Packed]]) -> dict[str, Packed]:

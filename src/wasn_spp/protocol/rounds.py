@@ -6,11 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from math import inf
 from typing import NamedTuple
 
-import numpy as np
 from msgspec import msgpack
 
 from wasn_spp.protocol.average import Contribution, Mean
-from wasn_spp.protocol.coding import Means, check_size
+from wasn_spp.protocol.coding import Means, sizes
 from wasn_spp.protocol.messages import MAX_DEVICES, ON_DEMAND, Down, Exchange, Rejected, Sweep, Up
 from wasn_spp.protocol.neighbour import Neighbour
 from wasn_spp.protocol.pdmm import RandomRound, sweep_totals, sweep_up
@@ -59,7 +58,7 @@ class Rounds:
 
     def offer(self, block: int, share: Share) -> None:
         """Whatever is not finite is left out, so that one device's fault poisons no mean."""
-        sound = {k: c for k, c in share.contributions.items() if 0 < c.weight < inf and np.isfinite(c.values).all()}
+        sound = {key: part for key, part in share.contributions.items() if part.sound}
         self._shares.append((block, Share(sound, share.proposal, share.complete)))
 
     @property
@@ -108,12 +107,15 @@ class Rounds:
         if self._ups:
             self._ups = {later: ups for later, ups in self._ups.items() if later > block}
         self.reported = block
-        entries = [arrived[id] for id in sorted(arrived)]
+        devices, proposal, entries = 1, share.proposal, [arrived[id] for id in sorted(arrived)]
+        complete = share.complete
+        for child in self.children:
+            complete &= child.id in arrived
+        for up, _ in entries:
+            devices, complete = min(devices + up.devices, MAX_DEVICES), complete and up.complete
+            if up.proposal:
+                proposal = best([proposal, up.proposal])
         means = self._combine(block, share.contributions, entries)
-        devices = min(1 + sum(up.devices for up, _ in entries), MAX_DEVICES)
-        complete = share.complete and all(up.complete for up, _ in entries)
-        complete = complete and all(child.id in arrived for child in self.children)
-        proposal = best([share.proposal, *(up.proposal for up, _ in entries)])
         if self.parent:
             send(self.parent, Up(block, means, devices, complete, proposal))
         elif block > self._decided:
@@ -159,7 +161,7 @@ class RandomRounds(Rounds):
         self._finished = -1
 
     def _read(self, sweep: Sweep) -> Means:
-        check_size(sweep.means)
+        sizes(sweep.means)
         return Means({})
 
     def _combine(self, block: int, own: Mapping[str, Contribution], entries: Sequence[tuple[Up, Means]]) -> dict:

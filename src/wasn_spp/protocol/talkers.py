@@ -73,13 +73,19 @@ class Table(Struct, frozen=True, array_like=True):
         """What a device with a pin starts from; `union` spreads it."""
         return cls(talkers=(Talker(_id(0, name), device, name),))
 
+    def led_by(self, device: str) -> Talker | None:
+        for talker in self.talkers:
+            if talker.lead == device:
+                return talker
+        return None
+
     def apply(self, proposal: Proposal | None) -> "Table":
         """The table after a proposal, or this same table if the proposal is stale or impossible."""
         if proposal is None or proposal.version != self.version:
             return self
         talkers = {talker.id: talker for talker in self.talkers}
         subject = talkers.get(proposal.talker)
-        free = all(talker.lead != proposal.device for talker in self.talkers)
+        free = not self.led_by(proposal.device)
         aliases, issued = self.aliases, self.issued
         if proposal.kind == "new" and free and len(talkers) < MAX_TALKERS:
             issued = _next_number(issued, self.talkers)

@@ -9,7 +9,7 @@ from wasn_spp.dsp import codebook
 from wasn_spp.dsp.bands import EDGES
 from wasn_spp.dsp.likelihood import itakura_saito_features
 from wasn_spp.dsp.noise import MmseTracker
-from wasn_spp.dsp.stft import BLOCK_S, HOP_S
+from wasn_spp.dsp.stft import BLOCK_S, HOP_S, bin_count
 from wasn_spp.node_daemon.methods.base import Evidence, Setup
 from wasn_spp.protocol.average import Contribution, Mean
 from wasn_spp.protocol.clustering import ClusterTalkers, NetworkKMeans, tag
@@ -39,7 +39,7 @@ class Clustering:
     def __init__(self, setup: Setup, options: "ZhaoOptions") -> None:
         self._setup, self._options, self._tag = setup, options, tag(setup.device)
         self._envelopes = np.concatenate(codebook.load(setup.rate))
-        self._tracker = MmseTracker()
+        self._tracker = MmseTracker(bin_count(setup.rate))
         self._talkers = ClusterTalkers(setup.device)
         self._pending: dict[int, tuple[np.ndarray, float]] = {}  # features and power of blocks not yet concluded
         self._devices: set[str] = set()

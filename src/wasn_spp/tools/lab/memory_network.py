@@ -13,6 +13,7 @@ from wasn_spp.node_daemon.events import Audio, Event, Notice, Peers, Received, T
 from wasn_spp.node_daemon.loop import play
 from wasn_spp.node_daemon.node import Node
 from wasn_spp.node_daemon.published import RENEW_S, Publication, Subscribe, encode
+from wasn_spp.protocol.doubling import SECOND
 
 _SUBSCRIBER = "#subscriber"
 _SEGMENT_BYTES = 1400
@@ -63,7 +64,7 @@ class MemoryNetwork:
         self._sides: dict[str, int] = {}
         self._queue: list[tuple[float, int, Callable[..., None], tuple[Any, ...]]] = []
         self._order = count()
-        self._last_arrival: dict[tuple[str, str], float] = {}
+        self._last_arrival: dict[tuple[str, str, bool], float] = {}
 
     def at(self, time: float, action: Callable[..., None], *arguments: Any) -> None:
         heapq.heappush(self._queue, (max(float(time), self.time), next(self._order), action, arguments))
@@ -172,11 +173,12 @@ class MemoryNetwork:
 
     def _send(self, source: str, host: Host, link: str, payload: bytes) -> None:
         if link.startswith("#"):
-            number, _, target = link[1:].partition(" ")
-            connection, arrives_as = int(number), source
+            number, _, dialler = link[1:].partition(" ")
+            target = dialler.removesuffix(SECOND)
+            connection, arrives_as = int(number), source + dialler[len(target) :]
         else:
-            target, connection = link, host.dials.setdefault(link, next(self._order))
-            arrives_as = f"#{connection} {source}"
+            target, connection = link.removesuffix(SECOND), host.dials.setdefault(link, next(self._order))
+            arrives_as = f"#{connection} {source}{link[len(target) :]}"
         weather, chance = self.weather, self._random.random
         if target not in self.hosts or self._sides.get(source) != self._sides.get(target) or chance() < weather.drop:
             return
@@ -187,7 +189,8 @@ class MemoryNetwork:
                 return
         arrival = self.time + delay_s + host.extra_delay_s + self.hosts[target].extra_delay_s
         if not weather.reorder:
-            arrival = self._last_arrival[source, target] = max(arrival, self._last_arrival.get((source, target), -inf))
+            lane = source, target, link.endswith(SECOND)
+            arrival = self._last_arrival[lane] = max(arrival, self._last_arrival.get(lane, -inf))
         for _ in range(1 + (chance() < weather.duplicate)):
             self.at(arrival, self._arrive, target, connection, Received(arrives_as, payload))
 

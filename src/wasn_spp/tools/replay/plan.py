@@ -75,6 +75,7 @@ def make_plan(placements: Mapping[str, Placement], network: Network, args: Names
             graph=graph,
             blocks=-(-frames // BLOCK_FRAMES),
             await_subscriber=name == names[0],
+            loopback=True,
         )
         jobs[name] = Job(key.text, settings, setup, placements[name])
     methods.check(args.method, [job.setup for job in jobs.values()], args.consensus)

@@ -1,68 +1,72 @@
 """From the network's means to a talker's SPP and activity. It uses nothing else, so every device decides alike."""
 
 from collections.abc import Collection, Mapping
+from math import log
 
 import numpy as np
 
 from wasn_spp.dsp import trained
 from wasn_spp.dsp.bands import LOW_BANDS
-from wasn_spp.dsp.networks import ABSENT_DB, DECISION_INPUTS, Network
+from wasn_spp.dsp.networks import ABSENT_DB, BINS, DECISION_INPUTS, Network
 from wasn_spp.dsp.stft import BLOCK_FRAMES
 from wasn_spp.node_daemon.methods.base import Decision
 from wasn_spp.node_daemon.methods.default import streams
-from wasn_spp.node_daemon.methods.default.streams import Leads
 from wasn_spp.protocol.average import Mean
 from wasn_spp.protocol.talkers import Table
 
-_CROSSTALK_RANGE_DB = (-25, 3)
+_FAINTEST_DB, _LOUDEST_DB = -25, 3  # a rival at a lead, against the same rival at their own
 _FADE = 0.93 ** np.arange(1, BLOCK_FRAMES + 1, dtype="f4")  # to a half in 150 ms, about a syllable
 
 
 def decision_inputs(
-    means: Mapping[str, Mean], leads: Leads, table: Table, wanted: Collection[int]
-) -> dict[int, dict[str, np.ndarray]]:
-    """The network's inputs for each wanted talker of whom any device sent spectra."""
-    near = [streams.read_near(means, talker.id) for talker in table.talkers]
-    crosstalk_db = (leads.snr_db - leads.snr_db.diagonal()).clip(*_CROSSTALK_RANGE_DB)
-    inputs = {}
-    for row, (talker, own) in enumerate(zip(table.talkers, near, strict=True)):
-        if talker.id not in wanted or own is None:
-            continue
-        fine_db, model_db, weight = own
-        fine = np.full(DECISION_INPUTS["fine"], ABSENT_DB, "f4")
-        bands = np.full(DECISION_INPUTS["bands"], ABSENT_DB, "f4")
-        own_fine, rival_fine = fine.reshape(2, BLOCK_FRAMES, -1)[..., : fine_db.shape[1]]
-        own_lead, rival_lead = bands[: 2 * BLOCK_FRAMES].reshape(2, BLOCK_FRAMES, -1)[..., :LOW_BANDS]
-        own_fine[:] = fine_db
-        if leads.present[row]:
-            own_lead[:] = leads.bands_db[row]
-        rivals = [(other, heard[0]) for other, heard in enumerate(near) if heard and other != row]
-        for other, rival_db in rivals:
-            np.maximum(rival_fine, rival_db + crosstalk_db[row, other], out=rival_fine)
-            np.maximum(rival_lead, leads.bands_db[other], out=rival_lead)
-        everyone = means[streams.ALL]
-        bands[2 * BLOCK_FRAMES : -3], bands[-3:] = everyone.values, model_db
-        worst_db = max((crosstalk_db[row, other] for other, _ in rivals), default=_CROSSTALK_RANGE_DB[0])
-        facts = [10 * min(weight, 3), 10 * np.log(min(everyone.weight, 9)), 10 * bool(rivals), worst_db]
-        inputs[talker.id] = {"fine": fine, "bands": bands, "facts": np.rint(facts).astype("f4")}
-    return inputs
+    means: Mapping[str, Mean], table: Table, wanted: Collection[int]
+) -> tuple[list[int], dict[str, np.ndarray]]:
+    """The wanted talkers of whom any device sent spectra, and the network's inputs with a row for each."""
+    if (near := streams.read_near(means, table)) is None:
+        return [], {}
+    leads, everyone, count = streams.read_leads([means], table), means[streams.ALL], len(near.rows)
+    snr_db, lead_db = leads.snr_db[0][near.rows][:, near.rows], leads.bands_db[0][near.rows]
+    crosstalk_db = np.minimum(np.maximum(snr_db - snr_db.diagonal(), _FAINTEST_DB), _LOUDEST_DB)
+    rivals_db = np.diag([-np.inf] * count).astype("f4")  # nobody is their own rival
+    crosstalk_db += rivals_db
+
+    fine = np.full((count, 2, BLOCK_FRAMES, BINS), ABSENT_DB, "f4")
+    own_fine, rival_fine = fine[..., : near.fine_db.shape[2]].swapaxes(0, 1)
+    own_fine[:], rival_fine[:] = near.fine_db, _loudest(near.fine_db + crosstalk_db[..., None, None])
+    bands = np.full((count, *DECISION_INPUTS["bands"]), ABSENT_DB, "f4")
+    np.copyto(bands[:, :BLOCK_FRAMES, :LOW_BANDS], lead_db, where=leads.present[0, near.rows, None, None])
+    bands[:, BLOCK_FRAMES : 2 * BLOCK_FRAMES, :LOW_BANDS] = _loudest(lead_db + rivals_db[..., None, None])
+    bands[:, 2 * BLOCK_FRAMES : -3], bands[:, -3:] = everyone.values, near.model_db
+    facts = [
+        [10 * min(weight, 3), 10 * log(min(everyone.weight, 9)), 10 * (count > 1), max(*others_db, _FAINTEST_DB)]
+        for weight, others_db in zip(near.weights, crosstalk_db.tolist(), strict=True)
+    ]
+    inputs = {"fine": fine.reshape(count, -1, BINS), "bands": bands, "facts": np.rint(facts, dtype="f4")}
+    ids = {index: id for index, row in enumerate(near.rows) if (id := table.talkers[row].id) in wanted}
+    return list(ids.values()), inputs if len(ids) == count else {name: x[list(ids)] for name, x in inputs.items()}
+
+
+def _loudest(levels_db: np.ndarray) -> np.ndarray:
+    return np.maximum.reduce(levels_db, 1, initial=ABSENT_DB)
 
 
 class Decider:
     def __init__(self, bins: int) -> None:
-        self._bins, self._file = bins, trained.path(trained.DECISION)
-        self._networks: dict[int, Network] = {}
+        self._bins = bins
+        self._network: Network | None = None  # most devices never have a subscriber
         self._last: dict[int, Decision] = {}
         self._silence = Decision(np.zeros(BLOCK_FRAMES, "f4"), np.zeros((BLOCK_FRAMES, bins), "f4"))
 
-    def decide(
-        self, means: Mapping[str, Mean], leads: Leads, table: Table, wanted: Collection[int]
-    ) -> dict[int, Decision]:
-        self._networks = {talker: self._networks.get(talker) or Network(self._file) for talker in wanted}
+    def decide(self, means: Mapping[str, Mean], table: Table, wanted: Collection[int]) -> dict[int, Decision]:
+        if not (wanted or self._last):
+            return {}
+        network = self._network = self._network or Network(trained.path(trained.DECISION))
+        network.keep(wanted)
+        ids, inputs = decision_inputs(means, table, wanted)
         decisions = {}
-        for talker, inputs in decision_inputs(means, leads, table, wanted).items() if wanted else ():
-            activity, spp = self._networks[talker](inputs)
-            decisions[talker] = Decision(activity, spp[:, : self._bins])
+        if ids:
+            activity, spp = network(inputs, ids)
+            decisions = dict(zip(ids, map(Decision, activity, spp[..., : self._bins]), strict=True))
         self._last = {t: decisions.get(t) or _faded(self._last.get(t, self._silence)) for t in wanted}
         return self._last
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from math import exp
+from operator import or_
 
 import numpy as np
 
@@ -19,6 +20,8 @@ COUNTED_SHARE = 0.7  # of either, while talkers whom the user has counted are st
 EVIDENCE_DECAY = 0.985  # per block, so that stray sounds do not add up to a talker
 RIVAL_EVIDENCE = 1.5  # from here on, a device tells the others how close it is
 RIVAL_MARGIN_DB = 0.5
+RIVAL_BLOCKS = 3  # until their answers are in
+ALERT_EVIDENCE, ALERT_BLOCKS = 1.0, 16
 PATIENCE = 1.8  # a device that is not the closest needs this many times the evidence
 SETTLE_BLOCKS = 6  # after the table changes, until the new lead's reports arrive
 RELEARN_BLOCKS = 80  # after a lead goes or comes back, its talker looks new until the cross-talk is learned again
@@ -53,37 +56,56 @@ class Finder:
         self._device, self._talker_count = device, talker_count
         self._table = Table()
         self._records: dict[int, Record] = {}
-        self._settled = self._relearning = 0
+        self._settled, self._relearning, self._reviewed = SETTLE_BLOCKS, 0, 0
         self._evidence = 0.0
         self._closeness_db = 0.0  # to the speech that gave the evidence
+        self._rival_blocks = 0  # for which the others have been told of it
+        self.proposal: Proposal | None = None
+
+    @property
+    def alert(self) -> bool:
+        """Whether each block should be judged as it comes: a talker may be about to be found, or has just been."""
+        return bool(self._records and self._settled < ALERT_BLOCKS) or ALERT_EVIDENCE < self._evidence < STEADY_EVIDENCE
 
     def offer(self) -> dict[str, Contribution]:
         """Weighted so that the mean is about the closeness of the closest device that hears someone new."""
         if self._evidence < RIVAL_EVIDENCE:
+            self._rival_blocks = 0
             return {}
+        self._rival_blocks += 1
         return {RIVALS: Contribution(np.array([self._closeness_db], "f4"), exp(self._closeness_db / 1.5), 0.25)}
 
-    def consider(self, findings: Findings, means: Mapping[str, Mean], table: Table) -> Proposal | None:
+    def consider(self, findings: Findings, means: Mapping[str, Mean], table: Table) -> None:
         self._update(findings, table)
-        own = next((row for row, talker in enumerate(table.talkers) if talker.lead == self._device), None)
-        if own is not None:
-            return self._merge(own, findings)
-        if self._settled <= SETTLE_BLOCKS:
-            return None
-        if all(record.orphaned or not record.missing for record in self._records.values()):
-            gain = sureness(findings.novelty)  # not while a lead's block is merely late: its talker would look new
-            self._evidence = self._evidence * EVIDENCE_DECAY + gain
-            self._closeness_db += (findings.closeness_db - self._closeness_db) * gain / (self._evidence + 1e-9)
-        return self._relieve(findings) or self._cover(findings) or self._explain(findings, means.get(RIVALS))
+        if own := table.led_by(self._device):
+            self.proposal = self._merge(table.talkers.index(own), findings)
+        elif self._settled > SETTLE_BLOCKS:
+            self._gather(findings)
+            self.proposal = (
+                self._relieve(findings) or self._cover(findings) or self._explain(findings, means.get(RIVALS))
+            )
+        else:
+            self.proposal = None
+
+    def _gather(self, findings: Findings) -> None:
+        """Not from blocks in which a lead is merely late: its talker would look new."""
+        gone = [record.orphaned for record in self._records.values()]
+        for present, novelty, closeness_db in zip(
+            findings.present, findings.novelty, findings.closeness_db, strict=True
+        ):
+            if all(map(or_, present, gone)):
+                gain = sureness(novelty)
+                self._evidence = self._evidence * EVIDENCE_DECAY + gain
+                self._closeness_db += (closeness_db - self._closeness_db) * gain / (self._evidence + 1e-9)
 
     def _update(self, findings: Findings, table: Table) -> None:
-        troubles = self._troubles()
-        if table is not self._table and table != self._table:
+        troubles, blocks = self._troubles(), len(findings.novelty)
+        self._settled += blocks
+        if table != self._table:
             self._records, self._table = records.followed(self._records, table), table
-            self._settled, self._evidence = 0, 0.0
+            self._settled, self._reviewed, self._evidence = 1, 0, 0.0
         records.update(self._records, findings)
-        self._settled += 1
-        self._relearning = RELEARN_BLOCKS if troubles != self._troubles() else max(self._relearning - 1, 0)
+        self._relearning = RELEARN_BLOCKS if troubles != self._troubles() else max(self._relearning - blocks, 0)
 
     def _troubles(self) -> list[tuple[int, str]]:
         """The rows of the talkers whose own lead has gone, with their leads of the moment."""
@@ -113,7 +135,7 @@ class Finder:
         table = self._table
         bar = BIRTH_EVIDENCE if table.talkers else FIRST_EVIDENCE
         bar *= COUNTED_SHARE if len(table.talkers) < (self._talker_count or 0) else 1
-        if self._evidence <= bar or self._relearning:
+        if self._evidence <= bar or self._relearning or self._rival_blocks < RIVAL_BLOCKS:
             return None
         if rivals and self._closeness_db < rivals.values[0] - RIVAL_MARGIN_DB and self._evidence <= bar * PATIENCE:
             return None
@@ -131,8 +153,9 @@ class Finder:
         """Only the later talker's lead asks: it alone has heard the earlier one's speech from outside."""
         talkers, known = self._table.talkers, list(self._records.values())
         mine = known[own]
-        if talkers[own].name or self._settled % REVIEW_EVERY_BLOCKS:
+        if talkers[own].name or self._settled < self._reviewed + REVIEW_EVERY_BLOCKS:
             return None
+        self._reviewed = self._settled
         # How long each earlier talker has been known beside this one. Those met together on joining are not judged.
         ages = {
             row: min(mine.age, known[row].age) for row in range(own) if mine.seen_found or known[row].age < mine.age

@@ -44,19 +44,19 @@ def followed(records: dict[int, Record], table: Table) -> dict[int, Record]:
 
 
 def update(records: dict[int, Record], findings: Findings) -> None:
-    present, activities, shares, closer = (
-        array.tolist() for array in (findings.present, findings.activity, findings.share, findings.closer_db)
-    )
-    counts = all(present) and max(activities, default=0) > 0.5
-    for record, here, activity, share, closer_db in zip(
-        records.values(), present, activities, shares, closer, strict=True
+    for present, activities, shares, closer, novelty in zip(
+        findings.present, findings.activity, findings.share, findings.closer_db, findings.novelty, strict=True
     ):
-        record.missing = 0 if here else record.missing + 1
-        record.compared += share * (1 - record.compared / _CLOSER_BLOCKS)
-        record.closer_db += (closer_db - record.closer_db) * share / (record.compared + 1e-9)
-        record.evidence += sureness(activity)
-        if counts:
-            record.age += 1
-            record.led_for += 1
-            record.lately += (sureness(activity) - record.lately) / _LATELY_BLOCKS
-            record.together += (sureness(min(activity, findings.novelty)) - record.together) / _TOGETHER_BLOCKS
+        counts = all(present) and max(activities, default=0) > 0.5
+        for record, here, activity, share, closer_db in zip(
+            records.values(), present, activities, shares, closer, strict=True
+        ):
+            record.missing = 0 if here else record.missing + 1
+            record.compared += share * (1 - record.compared / _CLOSER_BLOCKS)
+            record.closer_db += (closer_db - record.closer_db) * share / (record.compared + 1e-9)
+            record.evidence += (sure := sureness(activity))
+            if counts:
+                record.age += 1
+                record.led_for += 1
+                record.lately += (sure - record.lately) / _LATELY_BLOCKS
+                record.together += (min(sure, sureness(novelty)) - record.together) / _TOGETHER_BLOCKS

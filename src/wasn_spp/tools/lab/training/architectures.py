@@ -1,4 +1,4 @@
-"""The two networks, defined once: torch trains them on sequences, and they are exported one block at a time.
+"""The two networks, defined once: torch trains them on sequences, and a device runs them a few blocks at a time.
 
 Inputs are (batch, blocks, ...), as `dsp.networks` lists them. A block's four frames enter as channels, so each frame
 sees the rest of its block and nothing later. All memory is in one (batch, size) state.
@@ -39,7 +39,7 @@ def _recur(lstm: nn.LSTM, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
     """Over (sequences, blocks, features), with a state of (batch, any) that holds all sequences of a batch row."""
     hidden, cell = state.reshape(1, -1, 2 * lstm.hidden_size).split(lstm.hidden_size, 2)
     y, (hidden, cell) = lstm(x, (hidden.contiguous(), cell.contiguous()))
-    return y, torch.cat([hidden, cell.clamp(-20, 20)], 2).reshape(state.shape).float()
+    return y, torch.cat([hidden, cell.clamp(-20, 20)], 2).reshape(-1, int(state.shape[1])).float()
 
 
 class Scout(nn.Module):
@@ -49,6 +49,7 @@ class Scout(nn.Module):
     """
 
     INPUTS, OUTPUTS = SCOUT_INPUTS, ("scores",)
+    SINGLE_AXIS = 0  # a device runs several blocks of one sequence
     HIDDEN = 64
     STATE = 4 * HIDDEN
 
@@ -77,13 +78,14 @@ class Scout(nn.Module):
         return 3 * self.novelty(left)[..., 0], 10 * self.closeness(heard)[..., 0], torch.cat([own_state, room_state], 1)
 
     def published(self, novelty: Tensor, closeness_db: Tensor) -> tuple[Tensor, ...]:
-        return (torch.cat([novelty[0].sigmoid(), closeness_db[0]]),)
+        return (torch.cat([novelty.sigmoid(), closeness_db]).T,)
 
 
 class Decision(nn.Module):
     """A U-net over frequency. At its narrowest, one LSTM follows the whole spectrum and one each strip of 8 bins."""
 
     INPUTS, OUTPUTS = DECISION_INPUTS, ("activity", "spp")
+    SINGLE_AXIS = 1  # a device runs one block of several sequences
     STRIPS, STRIP_HIDDEN, HIDDEN = _WIDTH // 8, 48, 128
     PAST = BLOCK_FRAMES + 1  # the last block's frames, and its rival's mean
     DECAYS = (0.7, 0.97)  # per block, for running means of each bin
@@ -113,23 +115,25 @@ class Decision(nn.Module):
         self.register_buffer("to_bins", torch.from_numpy(to_bins))
 
     def _with_past(self, fine: Tensor, past: Tensor, means: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        batch, blocks = fine.shape[:2]
         own, rival = fine.split(BLOCK_FRAMES, 2)
-        history = torch.cat([past.reshape(batch, 1, -1, _WIDTH), torch.cat([own, rival.mean(2, keepdim=True)], 2)], 1)
-        decays, means, running = torch.tensor(self.DECAYS)[:, None], means.reshape(batch, -1, _WIDTH), []
-        for level in own.mean(2, keepdim=True).unbind(1):
+        history = torch.cat(
+            [past.reshape(-1, 1, self.PAST, _WIDTH), torch.cat([own, rival.mean(2, keepdim=True)], 2)], 1
+        )
+        decays, means, running = torch.tensor(self.DECAYS)[:, None], means.reshape(-1, len(self.DECAYS), _WIDTH), []
+        levels = own.mean(2, keepdim=True)
+        for level in levels.unbind(1):
             means = level + (means - level) * decays
             running.append(means)
-        position = torch.linspace(-1, 1, _WIDTH).expand(batch, blocks, 1, _WIDTH)
+        position = torch.linspace(-1, 1, _WIDTH) + 0 * levels
         channels = torch.cat([fine, history[:, :-1], torch.stack(running, 1), position], 2)
         return channels, history[:, -1].flatten(1), means.flatten(1)
 
     def forward(self, fine: Tensor, bands: Tensor, facts: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Logits: (batch, blocks, frames + 1) of speaking and of being in a turn; (batch, blocks, frames, bins - 1)."""
-        batch, blocks = fine.shape[:2]
+        blocks = int(fine.shape[1])
         past, means, whole_state, strip_state = state.split(self.PARTS, 1)
         fine, past, means = self._with_past(fine[..., :_WIDTH].clamp(min=ABSENT_DB) / _SCALE_DB, past, means)
-        coarse = torch.cat([bands, facts[..., None].expand(-1, -1, -1, BANDS)], 2) / _SCALE_DB
+        coarse = torch.cat([bands, facts[..., None] * torch.ones(BANDS)], 2) / _SCALE_DB
         x0, coarse = _image(fine), self.bands(_image(coarse)).relu()
         x1 = self.down1(x0).relu()
         x2 = (self.down2(x1) + coarse @ self.to_bins + self.place.to(x1.dtype)).relu()
@@ -138,9 +142,11 @@ class Decision(nn.Module):
         summary = self.summary(torch.cat([_rows(self.narrow(x3)), _rows(self.narrow_bands(coarse))], 2).relu()).relu()
         whole, whole_state = _recur(self.memory, summary, whole_state)
         whole = torch.cat([whole, summary], 2)
-        strips = torch.cat([x3.permute(0, 2, 3, 1), self.spread(whole).reshape(batch, blocks, self.STRIPS, -1)], 3)
-        strips, strip_state = _recur(self.strip_memory, strips.transpose(1, 2).flatten(0, 1), strip_state)
-        strips = _image(strips.reshape(batch, self.STRIPS, blocks, -1).permute(0, 2, 3, 1))
+        strips = torch.cat([x3.permute(0, 2, 3, 1), self.spread(whole).reshape(-1, blocks, self.STRIPS, 16)], 3)
+        strips, strip_state = _recur(
+            self.strip_memory, strips.transpose(1, 2).reshape(-1, blocks, self.strip_memory.input_size), strip_state
+        )
+        strips = _image(strips.reshape(-1, self.STRIPS, blocks, self.STRIP_HIDDEN).permute(0, 2, 3, 1))
 
         y3 = (self.blend(strips) + x3).relu()
         y1 = (self.up2((self.up3(y3) + x2).relu()) + x1).relu()
@@ -149,6 +155,6 @@ class Decision(nn.Module):
         return 2 * activity, 2 * spp, torch.cat([past, means, whole_state, strip_state], 1)
 
     def published(self, activity: Tensor, spp: Tensor) -> tuple[Tensor, ...]:
-        speaking, in_turn = activity[0, 0].sigmoid().split(BLOCK_FRAMES)
-        spp = functional.pad(spp[0], (0, 1), "replicate")[0].sigmoid()
+        speaking, in_turn = activity[:, 0].sigmoid().split([BLOCK_FRAMES, 1], 1)
+        spp = functional.pad(spp, (0, 1, 0, 0), "replicate")[:, 0].sigmoid()
         return speaking + (1 - 2 * speaking).relu() * in_turn * self.PAUSE_ACTIVITY, spp

@@ -19,7 +19,7 @@ class Director:
         self._wait = rng.uniform(6, np.where(rng.random(seats) < 0.2, 120, 30))  # blocks of speech until found
         self._wait[rng.random(seats) < _PINNED_SHARE] = -1
         self._duplicate_at = rng.integers(truth.blocks) if rng.random() < _DUPLICATE_SHARE else -1
-        self._changed = 0
+        self.changed = 0
         self.table = Table()
         self.seat_of: dict[int, int] = {}  # by talker id; a duplicate has none
 
@@ -27,7 +27,7 @@ class Director:
         truth, rng = self._truth, self._rng
         self._wait -= truth.speaking[:, block]
         leads = {int(talker.lead) for talker in self.table.talkers}
-        if block < self._changed + 8:
+        if block < self.changed + 8:
             return
         for seat in np.flatnonzero(self._wait < 0).tolist():
             taken = leads | set(np.delete(truth.homes, seat))
@@ -67,4 +67,4 @@ class Director:
 
     def _write(self, kind: str, device: int, block: int, talker: int = 0) -> None:
         proposal = Proposal("new" if kind == "new" else "lead", str(device), 0, self.table.version, talker)
-        self.table, self._changed = self.table.apply(proposal), block
+        self.table, self.changed = self.table.apply(proposal), block

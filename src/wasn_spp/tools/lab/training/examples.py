@@ -9,8 +9,9 @@ import numpy as np
 from wasn_spp.dsp.listener import Listener
 from wasn_spp.dsp.networks import BINS, SCOUT_INPUTS, Network
 from wasn_spp.dsp.stft import BLOCK_FRAMES, stft
-from wasn_spp.node_daemon.methods.default import streams
 from wasn_spp.node_daemon.methods.default.decider import decision_inputs
+from wasn_spp.node_daemon.methods.default.feeder import Feeder
+from wasn_spp.node_daemon.methods.default.finder import ALERT_BLOCKS
 from wasn_spp.node_daemon.methods.default.follower import Follower
 from wasn_spp.protocol.average import Contribution, Mean, quantise
 from wasn_spp.tools.lab.rooms.scene import Scene
@@ -37,16 +38,18 @@ def mean_of(shares: Iterable[dict[str, Contribution]]) -> dict[str, Mean]:
 
 
 class _Recorder:
-    """Stands where a device's scout does and keeps its inputs. Before there is a scout, it answers with `truth`."""
+    """Stands where a device's scout does and keeps its inputs. Before there is a scout, it answers with the truth."""
 
-    def __init__(self, blocks: int, scout: Network | None) -> None:
-        self.inputs = {name: np.zeros((blocks, *shape), "f4") for name, shape in SCOUT_INPUTS.items()}
-        self.block, self.truth, self._scout = 0, 0.0, scout
+    def __init__(self, novelty: np.ndarray, scout: Network | None) -> None:
+        self.inputs = {name: np.zeros((len(novelty), *shape), "f4") for name, shape in SCOUT_INPUTS.items()}
+        self.waiting: list[int] = []  # the blocks that the next call is about
+        self._novelty, self._scout = novelty, scout
 
     def __call__(self, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+        blocks, self.waiting = self.waiting[-len(inputs["own"]) :], []
         for name, values in inputs.items():
-            self.inputs[name][self.block] = values
-        return self._scout(inputs) if self._scout else [np.array([0.02 + 0.9 * self.truth, 0])]
+            self.inputs[name][blocks] = values
+        return self._scout(inputs) if self._scout else [np.outer(0.02 + 0.9 * self._novelty[blocks], [1, 0])]
 
 
 def _faults(rng: np.random.Generator, devices: int, blocks: int) -> tuple[np.ndarray, np.ndarray]:
@@ -66,25 +69,27 @@ def examples(scene: Scene, rng: np.random.Generator, scout_file: Path | None) ->
     director, helper_weight = Director(truth, rng), rng.choice(_HELPER_WEIGHTS)
     spectra = [stft(recording, scene.rate) for recording in scene.recordings]
     listeners = [Listener(scene.rate) for _ in devices]
-    recorders = [_Recorder(truth.blocks, Network(scout_file) if scout_file else None) for _ in devices]
-    followers = [Follower(str(m), scene.rate, recorders[m], helper_weight) for m in devices]
     arrives, decided = _faults(rng, len(devices), truth.blocks)
     novelty = np.zeros(arrives.shape, "f4")
+    recorders = [_Recorder(novelty[m], Network(scout_file) if scout_file else None) for m in devices]
+    followers = [Follower(str(m), recorders[m]) for m in devices]
+    feeders = [Feeder(str(m), scene.rate, followers[m], helper_weight) for m in devices]
     rows: dict[str, list[np.ndarray]] = defaultdict(list)
     for block in range(truth.blocks):
         director.advance(block)
         table, frames = director.table, slice(block * BLOCK_FRAMES, (block + 1) * BLOCK_FRAMES)
-        shares = [followers[m].offer(block, listeners[m].hear(spectra[m][:, frames]), table) for m in devices]
+        shares = [feeders[m].offer(block, listeners[m].hear(spectra[m][:, frames]), table) for m in devices]
         if not decided[block]:
             continue
         means = mean_of(shares[m] for m in devices if arrives[m, block])
-        leads = streams.read_leads(means, table)
         novelty[:, block] = director.novelty(block)
-        for m in devices:
-            recorders[m].block, recorders[m].truth = block, novelty[m, block]
-            followers[m].conclude(block, means, leads, table)
+        hurry = block < director.changed + ALERT_BLOCKS or not decided[block + 1 :].any()
+        for recorder, follower in zip(recorders, followers, strict=True):
+            recorder.waiting.append(block)
+            follower.conclude(block, means, table, hurry)
         stranger = truth.speaking[director.unfound(), block].any()
-        for talker, inputs in decision_inputs(means, leads, table, director.seat_of).items():
+        talkers, batch = decision_inputs(means, table, director.seat_of)
+        for row, talker in enumerate(talkers):
             seat = director.seat_of[talker]
             at_home = truth.gap_db[seat, truth.homes[seat], block] < _AWAY_DB
             present = truth.present[seat, block]
@@ -93,7 +98,7 @@ def examples(scene: Scene, rng: np.random.Generator, scout_file: Path | None) ->
                 "active": np.append(truth.active[seat, block], truth.in_turn[seat, block]),
                 "counts": np.array([not stranger, at_home and not stranger]),  # for activity, and for bins
             }
-            for name, values in ({name: _whole(values) for name, values in inputs.items()} | targets).items():
+            for name, values in ({name: _whole(values[row]) for name, values in batch.items()} | targets).items():
                 rows[f"talker{seat}/{name}"].append(values)
 
     heard_all = decided & (arrives.sum(0) == len(devices))

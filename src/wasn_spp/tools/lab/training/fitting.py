@@ -80,18 +80,21 @@ def fit(model: Scout | Decision, lesson: Lesson, steps: int, seed: int, checkpoi
         print(f"{checkpoint.stem}: step {done} of {steps}, losses {np.mean(losses, 0).round(4)}", flush=True)
 
 
-class _OneBlock(nn.Module):
+class _Running(nn.Module):
+    """A model as a device runs it: see `dsp.networks.Network`."""
+
     def __init__(self, model: Scout | Decision) -> None:
         super().__init__()
         self.model = model
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        first, second, state = self.model(*(x[None, None] for x in inputs[:-1]), inputs[-1])
+        first, second, state = self.model(*(x.unsqueeze(self.model.SINGLE_AXIS) for x in inputs[:-1]), inputs[-1])
         return *self.model.published(first, second), state
 
 
 def export(model: Scout | Decision, path: Path) -> None:
-    inputs = (*(torch.zeros(shape) for shape in model.INPUTS.values()), torch.zeros(1, model.STATE))
+    inputs = (*(torch.zeros(1, *shape) for shape in model.INPUTS.values()), torch.zeros(1, model.STATE))
     names = {"input_names": [*model.INPUTS, "state"], "output_names": [*model.OUTPUTS, "next_state"]}
+    rows = {name: {0: "rows"} for name in [*model.INPUTS, *["state"] * model.SINGLE_AXIS]}
     with atomic(path) as draft, warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(_OneBlock(model), inputs, draft, opset_version=17, dynamo=False, **names)  # type: ignore[arg-type]
+        torch.onnx.export(_Running(model), inputs, draft, opset_version=17, dynamo=False, dynamic_axes=rows, **names)  # type: ignore[arg-type]
