@@ -28,15 +28,15 @@ def test_the_exported_network_run_block_by_block_equals_torch_on_the_whole_seque
 
     torch.manual_seed(0)
     model = getattr(architectures, name)()
-    inputs = {key: 20 * torch.randn(1, 6, *shape) for key, shape in model.INPUTS.items()}
+    rows = 1 if name == "Scout" else 3
+    inputs = {key: 20 * torch.randn(rows, 6, *shape) for key, shape in model.INPUTS.items()}
     fitting.export(model, tmp_path / "model.onnx")
     network = Network(tmp_path / "model.onnx")
     with torch.no_grad():
-        first, second, _ = model(*inputs.values(), torch.zeros(1, model.STATE))
-    for block in range(6):
-        outputs = network({key: values[0, block].numpy() for key, values in inputs.items()})
-        expected = model.published(first[:, block : block + 1], second[:, block : block + 1])
-        for output, value in zip(outputs, expected, strict=True):
+        first, second, _ = model(*inputs.values(), torch.zeros(rows, model.STATE))
+    for blocks in [[0], [1, 2, 3], [4, 5]] if name == "Scout" else [[block] for block in range(6)]:
+        outputs = network({key: x[:, blocks].flatten(0, 1).numpy() for key, x in inputs.items()}, range(rows))
+        for output, value in zip(outputs, model.published(first[:, blocks], second[:, blocks]), strict=True):
             np.testing.assert_allclose(output, value, atol=1e-4)
 
 

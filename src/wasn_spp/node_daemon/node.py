@@ -3,7 +3,7 @@
 from collections import deque
 from math import inf
 
-from wasn_spp.dsp.stft import BLOCK_FRAMES, stft
+from wasn_spp.dsp.stft import BLOCK_FRAMES, HOP_S, stft
 from wasn_spp.errors import UserError
 from wasn_spp.node_daemon.counters import Counters
 from wasn_spp.node_daemon.events import (
@@ -32,6 +32,7 @@ from wasn_spp.protocol.rounds import Result, Share
 from wasn_spp.protocol.talkers import Table
 
 _REPORT_S = 1.0
+_WAITS_MS = [round(1000 * HOP_S * frame) for frame in range(BLOCK_FRAMES)]  # of each frame, for its block to end
 _SHOWN_PEERS = 8
 _OBSERVED_BLOCKS = 32  # more than can await their result
 
@@ -101,17 +102,19 @@ class Node:
             self._report()
         if self._is_held:
             return member.tick(now)
-        if pace.due(now) <= now:
+        if (due := pace.due(now)) <= now:
             self._observe(pace.take(now))
+            due = pace.due(now)
         wake = member.tick(now)
         # Messages leave first, since others are waiting for them.
         if results and pace.may_conclude(results[0].block) and not member.outbox:
             self._conclude(results.popleft())
-        if not self.finished and pace.is_over(now):
+            due = pace.due(now) if due == inf else due
+        if pace.block >= pace.blocks and not self.finished and pace.is_over(now):
             self._count_lost(int(pace.blocks))
             self.finished = True
             self._publisher.publish_end()
-        return now if results and pace.may_conclude(results[0].block) else min(wake, pace.due(now))
+        return now if results and pace.may_conclude(results[0].block) else min(wake, due)
 
     def _observe(self, turn: Turn) -> None:
         spectra = None
@@ -143,9 +146,11 @@ class Node:
         self._pace.concluded, self._table, self._devices = result.block, result.table, result.devices
         self._counters.blocks += 1
         self._counters.incomplete_blocks += not result.complete
-        self._publisher.publish_block(result, decisions, lost_blocks)
-        for latency_ms in self._pace.latencies_ms(self._now, result.block):
-            self._counters.latency_ms[latency_ms] += 1
+        if self._publisher.requests:
+            self._publisher.publish_block(result, decisions, lost_blocks)
+        if (last_ms := self._pace.latency_ms(self._now, result.block)) is not None:
+            for waited_ms in _WAITS_MS:
+                self._counters.latency_ms[last_ms + waited_ms] += 1
 
     def _count_lost(self, block: int) -> int:
         """The blocks between the last result and `block`, unless a leap of the timeline lies between."""

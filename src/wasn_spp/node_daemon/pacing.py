@@ -1,11 +1,11 @@
 """When a node takes on its next block: in a fast replay as soon as results allow, otherwise by the clock."""
 
 from math import inf
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
-from wasn_spp.dsp.stft import BLOCK_FRAMES, BLOCK_S, HOP_S
+from wasn_spp.dsp.stft import BLOCK_S
 from wasn_spp.node_daemon.framing import Framer
 from wasn_spp.protocol.live_member import PATIENCE_S, STALE_S, LiveMember
 
@@ -14,7 +14,7 @@ _SHED_S = 0.7  # a device that is this far behind skips its audio, to catch up b
 _OVERLOAD_BLOCKS = 64  # a device that was behind for most of about this many blocks cannot keep up
 
 
-class Turn(NamedTuple):
+class Turn(Struct, gc=False):
     block: int
     samples: np.ndarray | None
     lost: bool = False  # there should have been samples
@@ -57,8 +57,8 @@ class Pace:
         """Seconds that pass as the audio does, and never leap."""
         return self.time_s(now)
 
-    def latencies_ms(self, now: float, block: int) -> list[int]:
-        return []
+    def latency_ms(self, now: float, block: int) -> int | None:
+        return None
 
 
 class ClockPace(Pace):
@@ -83,14 +83,13 @@ class ClockPace(Pace):
         return member.clock.local(self._ready_s() + PATIENCE_S * self._awaits_audio(now))
 
     def take(self, now: float) -> Turn:
-        member, awaited, late_s = self._member, self._awaits_audio(now), self.time_s(now) - self._ready_s()
+        member, framer, block = self._member, self._framer, self.block
+        late_s, samples = member.clock.time(now) - self._ready_s(), framer.cut(block)
         self._behind += ((late_s > PATIENCE_S + BLOCK_S) - self._behind) / _OVERLOAD_BLOCKS
-        member.overloaded = self._behind > (0.1 if member.overloaded else 0.5)
-        member.own_delay_s = self._framer.delay_s
-        block, samples, _ = super().take(now)
-        if samples is not None and late_s > _SHED_S:
-            return Turn(block, None, lost=True)
-        return Turn(block, samples, lost=samples is None and (awaited or self._framer.unbroken(now)))
+        member.overloaded, member.own_delay_s = self._behind > (0.1 if member.overloaded else 0.5), framer.delay_s
+        lost = self._awaits_audio(now) or framer.unbroken(now) if samples is None else late_s > _SHED_S
+        self.block += 1
+        return Turn(block, None if lost else samples, lost)
 
     def may_conclude(self, block: int) -> bool:
         return block < self.block
@@ -104,7 +103,6 @@ class ClockPace(Pace):
     def stamp(self, now: float) -> float:
         return now
 
-    def latencies_ms(self, now: float, block: int) -> list[int]:
-        """For each frame, from when its last sample could first have reached this device."""
-        last_s = self.time_s(now) - self._member.block_end_s(block) - self._framer.delay_s
-        return [round(1000 * (last_s + frame * HOP_S)) for frame in range(BLOCK_FRAMES)]
+    def latency_ms(self, now: float, block: int) -> int | None:
+        """From when the block's last sample could first have reached this device."""
+        return round(1000 * (self.time_s(now) - self._member.block_end_s(block) - self._framer.delay_s))

@@ -20,6 +20,7 @@ _MAX_DEADLINE_S = 0.45
 _LEAP_S = 0.25  # a neighbour further ahead is on another timeline
 _SLOW_S = 0.15  # a link is slow if it takes this much longer than others do
 _REVIEW_S = 0.25
+_REDIAL_S = 0.9  # while every dialled address answers and has room
 _REROUTE_S = 0.5  # a connection that is silent for this long gives way to any other
 _IDLE_S = 2.0  # between messages on a link outside the tree
 _FORGET_S = 2.5 * _IDLE_S
@@ -44,7 +45,7 @@ class LiveMember(Member):
         self._announced: tuple[object, ...] = ()
         self._need_s = 0.0
         self._quickest_s: float | None = None
-        self._review_at = -inf
+        self._review_at = self._redial_at = -inf
         self._foreign: Table | None = None  # talkers that the root has yet to take in
         self._holding_since = inf
 
@@ -62,7 +63,7 @@ class LiveMember(Member):
         listed = self.identity.in_range
         self.addresses = {a: name for a, name in addresses.items() if listed is None or name in ("", *listed)}
         self.dialler.set_peers(self.addresses)
-        self._review_at = -inf
+        self._review_at = self._redial_at = -inf
 
     def _take(self, link: str, message: Message) -> None:
         now = self.now
@@ -138,6 +139,7 @@ class LiveMember(Member):
 
     def _forget(self, neighbour: Neighbour) -> None:
         del self.neighbours[neighbour.id]
+        self._redial_at = -inf
         if neighbour is self.election.parent:
             self.election.leave(self.clock.time(self.now))
         self._count_children()
@@ -238,8 +240,10 @@ class LiveMember(Member):
             self._review()
         self._follow_election()
         try:
-            rounds.advance(self.last_ended(time_s - self._patience_s), self.send)
-            rounds.exchange(self.last_ended(time_s - _MAX_DEADLINE_S), self.send)
+            if rounds.waiting is not None:
+                rounds.advance(self.last_ended(time_s - self._patience_s), self.send)
+            if rounds.exchanging < inf:
+                rounds.exchange(self.last_ended(time_s - _MAX_DEADLINE_S), self.send)
         except Rejected as rejected:
             self.dropped[str(rejected)] += 1
             return now
@@ -264,8 +268,9 @@ class LiveMember(Member):
         self._count_children()
         self._steer()
         self.election.review(self.clock.time(now), self.neighbours.values())
-        self._redial()
-        self._redouble()
+        sound = {neighbour.link for neighbour in self.neighbours.values() if not neighbour.last.crowded}
+        if now >= self._redial_at or self.dialler.dials.keys() - sound:
+            self._redial()
         for neighbour in self.neighbours.values():
             neighbour.due |= now - neighbour.sent > (_REVIEW_S if neighbour is parent else _IDLE_S - _REVIEW_S)
         self.rounds.mesh = {
@@ -296,6 +301,7 @@ class LiveMember(Member):
                 neighbour.ask = neighbour.due = True
 
     def _redial(self) -> None:
+        self._redial_at = self.now + _REDIAL_S
         keep = {neighbour.link for neighbour in self.tree_links}
         routes = {neighbour.link: neighbour for neighbour in self.neighbours.values()}
         for link, neighbour in routes.items():
@@ -309,6 +315,7 @@ class LiveMember(Member):
             self.outbox.append((address, None))
         for address in opening:
             self._greet(address, ask=True)
+        self._redouble()
 
     def _redouble(self) -> None:
         """The side that dialled a link makes its second connection."""

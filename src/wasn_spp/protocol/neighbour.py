@@ -1,6 +1,5 @@
 """What a node knows of one other node that it has a link to."""
 
-from collections import deque
 from dataclasses import dataclass, field
 from math import inf
 
@@ -11,7 +10,7 @@ from wasn_spp.protocol.messages import Message
 _MAX_ONE_WAY_S = 0.1  # a longer round trip may be all in one direction, and must not push a clock far ahead
 _FIT_ERROR_S = 0.01
 _DELAY_SAMPLES = 3  # the first message may have waited for the connection
-_DELAY_S = 0.6  # a link is as quick as the best of its messages in this long
+_DELAY_S = 0.35  # a link is as quick as its best round trip in the last one or two stretches of this length
 
 
 @dataclass(eq=False, slots=True)
@@ -34,7 +33,9 @@ class Neighbour:
     reports: list[bytes] = field(default_factory=list)  # waiting for the next message
     inward: Floor = field(default_factory=Floor)
     outward: Floor = field(default_factory=Floor)
-    lags: deque[tuple[float, float, float]] = field(default_factory=lambda: deque(maxlen=10))  # when, inward, outward
+    delay_s: float | None = None  # one way, at best, lately
+    trips_s: tuple[float, float] = (inf, inf)  # the best round trips, in this stretch and the one before
+    stretch_ends: float = -inf
     doubling: Doubling = field(default_factory=Doubling)
 
     def note(self, now: float, own_id: int, message: Message) -> None:
@@ -43,15 +44,16 @@ class Neighbour:
         self.knows_us = message.receiver == own_id
         if self.knows_us:
             self.outward.add(now, message.lag_s)
-            self.lags.append((now, self.lag_s, message.lag_s))
+            self._note_trip(now, self.lag_s + message.lag_s)  # the two clocks' offset cancels
 
-    @property
-    def delay_s(self) -> float | None:
-        """One way, at best, lately. The two clocks' offset cancels."""
-        if self.outward.count < _DELAY_SAMPLES:
-            return None
-        _, inward, outward = zip(*(lags for lags in self.lags if lags[0] > self.lags[-1][0] - _DELAY_S), strict=True)
-        return max(0.0, min(inward) + min(outward)) / 2
+    def _note_trip(self, now: float, trip_s: float) -> None:
+        latest_s, earlier_s = self.trips_s
+        if now > self.stretch_ends:
+            latest_s, earlier_s = inf, latest_s if now < self.stretch_ends + _DELAY_S else inf
+            self.stretch_ends = now + _DELAY_S
+        self.trips_s = min(latest_s, trip_s), earlier_s
+        if self.outward.count >= _DELAY_SAMPLES:
+            self.delay_s = max(0.0, min(self.trips_s)) / 2
 
     def network_clock(self, now: float) -> tuple[float, float] | None:
         """The neighbour's network time at our `now`, and its skew against our clock; None while unknown."""

@@ -4,9 +4,8 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from math import inf
-from typing import NamedTuple
 
-from msgspec import msgpack
+from msgspec import Struct, msgpack
 
 from wasn_spp.protocol.average import Contribution, Mean
 from wasn_spp.protocol.coding import Means, sizes
@@ -23,13 +22,13 @@ _MINORITY_BLOCKS = 80  # for this long a small splinter leaves the table alone, 
 Send = Callable[[Neighbour, Up | Down | Exchange], None]
 
 
-class Share(NamedTuple):
+class Share(Struct):
     contributions: Mapping[str, Contribution]
     proposal: Proposal | None = None
     complete: bool = True  # False if this device's audio did not come in time
 
 
-class Result(NamedTuple):
+class Result(Struct):
     block: int
     means: Mapping[str, Mean]
     table: Table

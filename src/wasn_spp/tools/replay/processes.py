@@ -18,7 +18,6 @@ from wasn_spp.errors import UserError
 
 # -P keeps the working directory off the import path, where a user's own numpy.py or tools/ may be.
 _PYTHON = (sys.executable, "-P", "-m")
-FORK_FROM = 16  # daemons. Fewer start soon enough one by one, and then their CPU and memory are a real device's
 _FORK_GROUP = 50  # a group's pipes are open at both ends for a moment, and a process may have only 1024 descriptors
 
 Replies = queue.SimpleQueue[tuple[str, bytes]]
@@ -80,7 +79,7 @@ class Daemons(dict[str, Daemon]):
 
     def start(self, names: list[str], method: str) -> None:
         try:
-            if len(names) >= FORK_FROM and sys.platform == "linux":  # Windows cannot fork, and macOS not safely
+            if len(names) > 1 and sys.platform == "linux":  # Windows cannot fork, and macOS not safely
                 for first in range(0, len(names), _FORK_GROUP):
                     self._fork(names[first : first + _FORK_GROUP], method)
             else:
