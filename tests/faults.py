@@ -136,7 +136,7 @@ def slow_device(seed):
         if room.network_time(name) - (room.time - time) - block.time_s > 0.4 or block.lost_frames or block.devices < 7
     ]
     hold_up_s = max([began, *late]) - began
-    assert hold_up_s < 9
+    assert hold_up_s < 3
     room.hosts[victim].extra_delay_s = 0
     assert room.time_until_whole() < REJOIN_S
     room.run(2)

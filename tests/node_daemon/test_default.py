@@ -110,3 +110,13 @@ def test_a_talker_whose_lead_is_muted_keeps_their_label():
 
 def test_the_models_together_are_under_3_mb():
     assert sum(trained.path(name).stat().st_size for name in (trained.SCOUT, trained.DECISION)) < 3e6
+
+
+def test_a_card_whose_channels_change_places_keeps_its_talkers_and_its_accuracy():
+    scene = make_scene(2, 2, 12, mics=3, turns=[(0, 0.5, 3), (1, 3.5, 6), (0, 6.5, 9), (1, 9.5, 12)])
+    reopened = [np.hstack([x[:, : 6 * scene.rate], x[[2, 0, 1], 6 * scene.rate :]]) for x in scene.recordings]
+    plain, swapped = listen(scene), listen(replace(scene, recordings=reopened))
+    assert plain.talkers == swapped.talkers == ["t1", "t2"]
+    late = slice(round(6 / HOP_S), None)
+    for row, present in enumerate(scene.present[:, late]):
+        assert auc(swapped.spp[row, late], present) > auc(plain.spp[row, late], present) - 0.01

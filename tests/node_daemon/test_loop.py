@@ -2,7 +2,7 @@
 
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
@@ -18,6 +18,7 @@ from wasn_spp.node_daemon.methods.base import Decision
 from wasn_spp.node_daemon.node import Node
 from wasn_spp.node_daemon.published import Block, End, Subscribe, Welcome, decode, encode
 from wasn_spp.node_daemon.transport import Transport, connect
+from wasn_spp.protocol.doubling import SECOND
 from wasn_spp.protocol.messages import MAX_MESSAGE_BYTES
 
 KEY, OTHER_KEY = b"k" * 32, b"o" * 32
@@ -140,3 +141,15 @@ def test_a_port_that_is_taken_is_named(bench):
     bench.start("a")
     with pytest.raises(UserError, match=f"cannot listen on {bench.endpoints['a']}.*--port"):
         Transport(KEY, bench.endpoints["a"])
+
+
+def test_the_second_connection_to_an_address_is_a_link_of_its_own():
+    with closing(Transport(KEY)) as server, closing(Transport(KEY)) as client:
+        links, came, back = [server.endpoint, server.endpoint + SECOND], [], []
+        for link in links:
+            client.send(link, link.encode())
+        wait_for(lambda: came.extend(server.receive(0.01)) or len(came) == 2)
+        for link, payload in came:
+            server.send(link, payload)
+        wait_for(lambda: back.extend(client.receive(0.01)) or len(back) == 2)
+    assert sorted(back) == [(link, link.encode()) for link in links]
