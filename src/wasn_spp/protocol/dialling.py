@@ -3,12 +3,15 @@
 from collections.abc import Collection, Iterator, Mapping
 from math import inf
 
+from wasn_spp.protocol.doubling import SECOND
 from wasn_spp.protocol.neighbour import Neighbour
 from wasn_spp.protocol.plan import DIALS, preference
 
 _MAX_DIALS = 2 * DIALS  # with those that do not answer; these stay dialled, which heals a partition at once
 _TRIAL_S = 1.5  # then a fresh connection is tried, which escapes TCP's growing back-off
 _PROBE_S = 20.0  # a handshake costs as much as a few blocks
+_CALM_S = 0.9  # between updates, while every dialled address answers and has room
+_CROWDED_REST_S = 120.0
 _QUICK_PROBES = 4  # after a start, addresses that were never tried are probed one after the other
 
 
@@ -27,6 +30,8 @@ class Dialler:
         self._silent: set[str] = set()
         self._met: dict[str, int] = {}
         self._resting: dict[str, float] = {}
+        self._doubled: set[str] = set()  # the addresses that have a second connection
+        self._updated, self._linked = -inf, 0  # when, and with how many neighbours
 
     def set_peers(self, names: Mapping[str, str]) -> None:
         order = sorted(names, key=lambda address: (preference(self._name, names[address] or address), address))
@@ -34,6 +39,7 @@ class Dialler:
         # In a small network everyone links to everyone, which puts each device one hop from the root.
         self._enough = _MAX_DIALS if len({name or address for address, name in names.items()}) <= _MAX_DIALS else DIALS
         self._silent &= names.keys()
+        self._updated = -inf
         for memory in (self._tried, self._met, self._resting):
             for address in memory.keys() - names.keys():
                 del memory[address]
@@ -52,11 +58,19 @@ class Dialler:
         if link in self.names:
             self.names = {link: self.names[link]} | self.names
 
+    def due(self, now: float, neighbours: Collection[Neighbour]) -> bool:
+        sound = {neighbour.link for neighbour in neighbours if not neighbour.last.crowded}
+        return now >= self._updated + _CALM_S or len(neighbours) < self._linked or not self.dials.keys() <= sound
+
     def update(
         self, now: float, neighbours: Mapping[int, Neighbour], keep: Collection[str]
     ) -> tuple[list[str], list[str]]:
         """The addresses to hang up, and then those to dial. Links in `keep` stay."""
         routes = {neighbour.link for neighbour in neighbours.values()}
+        self._updated, self._linked = now, len(neighbours)
+        for neighbour in neighbours.values():
+            if neighbour.last.crowded and neighbour.link not in keep and len(routes) > 2:
+                self.rest(neighbour.link, now + _CROWDED_REST_S)
         linked = {neighbour.name for neighbour in neighbours.values()}
         expired = {address for address, since in self.dials.items() if address not in routes and now > since + _TRIAL_S}
         self._silent |= expired
@@ -82,6 +96,18 @@ class Dialler:
         self.dials |= dict.fromkeys(opening, now)
         self._tried |= dict.fromkeys(opening, now)
         return closing, opening
+
+    def redouble(self, now: float, tree_links: Collection[Neighbour]) -> list[str]:
+        """The side that dialled a link makes its second connection. Returns those to hang up."""
+        rough = {n.link for n in tree_links if n.last.rough or n.doubling.rough(now)}
+        before, self._doubled = self._doubled, rough & self.dials.keys()
+        return [address + SECOND for address in sorted(before - self._doubled)]
+
+    def second(self, now: float, neighbour: Neighbour) -> str | None:
+        """The second connection to a neighbour, if it has one."""
+        if neighbour.link in self.dials:
+            return neighbour.link + SECOND if neighbour.link in self._doubled else None
+        return neighbour.doubling.answering(now)
 
     def _awake(self, now: float) -> Iterator[str]:
         return (address for address in self.names if self._resting.get(address, now) <= now)

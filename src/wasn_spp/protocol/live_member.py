@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from math import floor, inf
 
+from wasn_spp.protocol import slowness
 from wasn_spp.protocol.dialling import Dialler
-from wasn_spp.protocol.doubling import SECOND
 from wasn_spp.protocol.election import STALL_S, Election
 from wasn_spp.protocol.member import Member
 from wasn_spp.protocol.messages import MAX_DEVICES, Down, Exchange, Identity, Message, Rejected, Up
@@ -18,14 +18,11 @@ STALE_S = 1.0  # a message that took longer is not used, nor a block that ended 
 _HOP_MARGIN_S = 0.015  # a parent's deadline is later than its child's by this and the link's delay
 _MAX_DEADLINE_S = 0.45
 _LEAP_S = 0.25  # a neighbour further ahead is on another timeline
-_SLOW_S = 0.15  # a link is slow if it takes this much longer than others do
 _REVIEW_S = 0.25
-_REDIAL_S = 0.9  # while every dialled address answers and has room
 _REROUTE_S = 0.5  # a connection that is silent for this long gives way to any other
 _IDLE_S = 2.0  # between messages on a link outside the tree
 _FORGET_S = 2.5 * _IDLE_S
 _REST_S = 10.0  # before dialling a device that refused
-_CROWDED_REST_S = 120.0
 _WARNING_S = 3 * _REST_S
 _TABLE_WAIT_S = 2.0  # for the root to take in this node's talkers
 
@@ -41,11 +38,10 @@ class LiveMember(Member):
         self.election, self.dialler = Election(id), Dialler(identity.name)
         self.own_delay_s = 0.0  # how long after a block's end this device has its audio
         self.may_lose = True  # its links may lose packets, so a stall is worth a second connection
-        self._doubled: set[str] = set()  # the addresses that have one
         self._announced: tuple[object, ...] = ()
         self._need_s = 0.0
         self._quickest_s: float | None = None
-        self._review_at = self._redial_at = -inf
+        self._review_at = -inf
         self._foreign: Table | None = None  # talkers that the root has yet to take in
         self._holding_since = inf
 
@@ -63,7 +59,7 @@ class LiveMember(Member):
         listed = self.identity.in_range
         self.addresses = {a: name for a, name in addresses.items() if listed is None or name in ("", *listed)}
         self.dialler.set_peers(self.addresses)
-        self._review_at = self._redial_at = -inf
+        self._review_at = -inf
 
     def _take(self, link: str, message: Message) -> None:
         now = self.now
@@ -139,7 +135,6 @@ class LiveMember(Member):
 
     def _forget(self, neighbour: Neighbour) -> None:
         del self.neighbours[neighbour.id]
-        self._redial_at = -inf
         if neighbour is self.election.parent:
             self.election.leave(self.clock.time(self.now))
         self._count_children()
@@ -211,12 +206,8 @@ class LiveMember(Member):
         self._take_body(sender, body)
 
     def send(self, neighbour: Neighbour, body: Up | Down | Exchange | None = None) -> None:
-        link, message = neighbour.link, self._compose(neighbour, body)
-        self._post(link, message)
-        if link in self._doubled:
-            message.second = True
-            self._post(link + SECOND, message)
-        elif (second := neighbour.doubling.answering(self.now)) and link not in self.dialler.dials:
+        self._post(neighbour.link, message := self._compose(neighbour, body))
+        if second := self.dialler.second(self.now, neighbour):
             message.second = True
             self._post(second, message)
 
@@ -264,12 +255,12 @@ class LiveMember(Member):
         self._review_at = now + _REVIEW_S
         for neighbour in [n for n in self.neighbours.values() if now - n.seen > _FORGET_S]:
             self._forget(neighbour)
-        self._judge_speeds()
+        self._quickest_s, lagging = slowness.judge(self.neighbours.values(), self.tree_links)
+        self.election.slow = lagging or self.overloaded
         self._count_children()
         self._steer()
         self.election.review(self.clock.time(now), self.neighbours.values())
-        sound = {neighbour.link for neighbour in self.neighbours.values() if not neighbour.last.crowded}
-        if now >= self._redial_at or self.dialler.dials.keys() - sound:
+        if self.dialler.due(now, self.neighbours.values()):
             self._redial()
         for neighbour in self.neighbours.values():
             neighbour.due |= now - neighbour.sent > (_REVIEW_S if neighbour is parent else _IDLE_S - _REVIEW_S)
@@ -282,32 +273,9 @@ class LiveMember(Member):
         }
         self.warnings = {text: when for text, when in self.warnings.items() if now - when < _WARNING_S}
 
-    def _judge_speeds(self) -> None:
-        delays = {n: delay_s for n in self.neighbours.values() if (delay_s := n.delay_s) is not None}
-        self._quickest_s = quickest_s = min(delays.values(), default=None)
-        lagging = False
-        if quickest_s is not None:
-            for neighbour, delay_s in delays.items():
-                neighbour.slow = delay_s > quickest_s + _SLOW_S
-                lagging |= neighbour.last.quickest_s is not None and quickest_s > neighbour.last.quickest_s + _SLOW_S
-        if not lagging and (links := self.tree_links) and all(neighbour.slow for neighbour in links):
-            self._sound_idle_links()
-        self.election.slow = lagging or self.overloaded
-
-    def _sound_idle_links(self) -> None:
-        """This device itself may be the slow one, which its idle links would take seconds to show."""
-        for neighbour in self.neighbours.values():
-            if not neighbour.slow:
-                neighbour.ask = neighbour.due = True
-
     def _redial(self) -> None:
-        self._redial_at = self.now + _REDIAL_S
-        keep = {neighbour.link for neighbour in self.tree_links}
         routes = {neighbour.link: neighbour for neighbour in self.neighbours.values()}
-        for link, neighbour in routes.items():
-            if neighbour.last.crowded and link not in keep and len(routes) > 2:
-                self.dialler.rest(link, self.now + _CROWDED_REST_S)
-        closing, opening = self.dialler.update(self.now, self.neighbours, keep)
+        closing, opening = self.dialler.update(self.now, self.neighbours, {n.link for n in self.tree_links})
         for address in closing:
             self._greet(address, bye=True)
             if address in routes:
@@ -315,11 +283,4 @@ class LiveMember(Member):
             self.outbox.append((address, None))
         for address in opening:
             self._greet(address, ask=True)
-        self._redouble()
-
-    def _redouble(self) -> None:
-        """The side that dialled a link makes its second connection."""
-        rough = {n.link for n in self.tree_links if n.last.rough or n.doubling.rough(self.now)}
-        doubled = rough & self.dialler.dials.keys()
-        self.outbox += [(address + SECOND, None) for address in sorted(self._doubled - doubled)]
-        self._doubled = doubled
+        self.outbox += [(link, None) for link in self.dialler.redouble(self.now, self.tree_links)]

@@ -1,0 +1,23 @@
+"""Whether a link is slow, and whether the fault lies with this device or with the other."""
+
+from collections.abc import Collection
+
+from wasn_spp.protocol.neighbour import Neighbour
+
+_SLOW_S = 0.15  # a link is slow if it takes this much longer than others do
+
+
+def judge(neighbours: Collection[Neighbour], tree_links: Collection[Neighbour]) -> tuple[float | None, bool]:
+    """Marks the slow neighbours. Returns the best link's delay, and whether even that is slow beside other devices'."""
+    delays = {neighbour: neighbour.delay_s for neighbour in neighbours if neighbour.delay_s is not None}
+    if not delays:
+        return None, False
+    quickest_s, lagging = min(delays.values()), False
+    for neighbour, delay_s in delays.items():
+        neighbour.slow = delay_s > quickest_s + _SLOW_S
+        lagging |= neighbour.last.quickest_s is not None and quickest_s > neighbour.last.quickest_s + _SLOW_S
+    if tree_links and not lagging and all(neighbour.slow for neighbour in tree_links):
+        for neighbour in neighbours:  # this device may be the slow one, which idle links would take seconds to show
+            if not neighbour.slow:
+                neighbour.ask = neighbour.due = True
+    return quickest_s, lagging
