@@ -116,7 +116,7 @@ class DecisionLesson(Lesson):
         return torch.stack(
             [
                 _weighted(bins.mean(2), analysed),
-                0.25 * _weighted(frames[..., :-1], counts),
-                0.05 * _weighted(frames[..., -1:], counts),
+                0.35 * _weighted(frames[..., :-1], counts),
+                0.1 * _weighted(frames[..., -1:], counts),
             ]
         )
