@@ -16,8 +16,9 @@ def judge(neighbours: Collection[Neighbour], tree_links: Collection[Neighbour]) 
     for neighbour, delay_s in delays.items():
         neighbour.slow = delay_s > quickest_s + _SLOW_S
         lagging |= neighbour.last.quickest_s is not None and quickest_s > neighbour.last.quickest_s + _SLOW_S
-    if tree_links and not lagging and all(neighbour.slow for neighbour in tree_links):
-        for neighbour in neighbours:  # this device may be the slow one, which idle links would take seconds to show
-            if not neighbour.slow:
-                neighbour.ask = neighbour.due = True
+    # This device may be the slow one. Idle links would take seconds to show that, and at first show only half of it.
+    suspicious_s = min((delays.get(neighbour, 0) for neighbour in tree_links), default=0) - _SLOW_S / 2
+    for neighbour, delay_s in delays.items():
+        if delay_s < suspicious_s and not lagging:
+            neighbour.ask = neighbour.due = True
     return quickest_s, lagging
