@@ -5,6 +5,7 @@ from collections.abc import Collection
 from wasn_spp.protocol.neighbour import Neighbour
 
 _SLOW_S = 0.15  # a link is slow if it takes this much longer than others do
+_LAGGING_S = 0.1  # the same for a device's best link. Less, since a round trip at first shows only half of a new delay
 
 
 def judge(neighbours: Collection[Neighbour], tree_links: Collection[Neighbour]) -> tuple[float | None, bool]:
@@ -15,8 +16,8 @@ def judge(neighbours: Collection[Neighbour], tree_links: Collection[Neighbour]) 
     quickest_s, lagging = min(delays.values()), False
     for neighbour, delay_s in delays.items():
         neighbour.slow = delay_s > quickest_s + _SLOW_S
-        lagging |= neighbour.last.quickest_s is not None and quickest_s > neighbour.last.quickest_s + _SLOW_S
-    # This device may be the slow one. Idle links would take seconds to show that, and at first show only half of it.
+        lagging |= neighbour.last.quickest_s is not None and quickest_s > neighbour.last.quickest_s + _LAGGING_S
+    # This device may be the slow one. Its idle links would take seconds to show that.
     suspicious_s = min((delays.get(neighbour, 0) for neighbour in tree_links), default=0) - _SLOW_S / 2
     for neighbour, delay_s in delays.items():
         if delay_s < suspicious_s and not lagging:
