@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from wasn_spp.dsp.bands import LOW_BANDS
-from wasn_spp.dsp.mixing import Contrast, Crosstalk, ReceivedPower, Sources, running_mean
+from wasn_spp.dsp.mixing import Crosstalk, ReceivedPower, Sources, running_mean
 
 BATCHES = pytest.mark.parametrize("blocks", [1, 8])
 NOISE = np.ones((1, LOW_BANDS), "f4")
@@ -79,15 +79,3 @@ def test_received_powers_are_recovered_and_outlast_a_long_silence(together, bloc
         loudness = activity * rng.exponential(size=(blocks, 2))
         received.learn(loudness, activity, loudness @ powers + rng.normal(0, 0.3, blocks))
     np.testing.assert_allclose(received.solve(), powers, rtol=0.1)
-
-
-@BATCHES
-@pytest.mark.parametrize(("own_gain", "contrast_db"), [(0.25, 0), (2.5, 10)])
-def test_contrast_is_the_change_of_level_between_a_talkers_speech_and_the_devices_own(own_gain, contrast_db, blocks):
-    rng, contrast, activity = np.random.default_rng(0), Contrast(), np.ones((blocks, 1), "f4")
-    contrast.follow(["a"])
-    for numbers in batches(200, blocks):
-        own, cells = numbers // 20 % 2, sources_of(rng, activity).cells
-        contrast.learn(cells, np.where(own, own_gain, 0.25)[:, None] * cells[:, 0, 0], activity, own)
-    assert contrast.measure().contrast_db == pytest.approx([contrast_db], abs=0.01)
-    assert (contrast.measure().correlation > 0.999) == (contrast_db == 0)

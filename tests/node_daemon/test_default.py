@@ -109,7 +109,7 @@ def test_a_talker_whose_lead_is_muted_keeps_their_label():
 
 
 def test_the_models_together_are_under_3_mb():
-    assert sum(trained.path(name).stat().st_size for name in (trained.SCOUT, trained.DECISION)) < 3e6
+    assert sum(trained.path(name).stat().st_size for name in (trained.SCOUT, trained.REFEREE, trained.DECISION)) < 3e6
 
 
 def test_a_card_whose_channels_change_places_keeps_its_talkers_and_its_accuracy():

@@ -22,7 +22,7 @@ def test_line_spectral_frequencies_give_back_their_polynomial():
     np.testing.assert_allclose(back, polynomial, atol=1e-8)
 
 
-@pytest.mark.parametrize("name", ["Scout", "Decision"])
+@pytest.mark.parametrize("name", ["Scout", "Referee", "Decision"])
 def test_the_exported_network_run_block_by_block_equals_torch_on_the_whole_sequence(name, tmp_path):
     from wasn_spp.tools.lab.training import architectures, fitting
 
@@ -54,7 +54,9 @@ def test_training_resumes_to_the_same_models_and_refuses_another_runs_folder(tmp
         return subprocess.run([*command, *more], cwd=tmp_path, capture_output=True, text=True)
 
     def models():
-        return [(tmp_path / "models" / name).read_bytes() for name in (trained.SCOUT, trained.DECISION)]
+        return [
+            (tmp_path / "models" / name).read_bytes() for name in (trained.SCOUT, trained.REFEREE, trained.DECISION)
+        ]
 
     assert train().returncode == 0
     first = models()

@@ -1,4 +1,4 @@
-"""The two learned stages, run block by block with onnxruntime. Their inputs are in dB."""
+"""The three learned stages, run with onnxruntime. Levels enter them in dB."""
 
 from collections.abc import Collection, Sequence
 from functools import cache
@@ -19,6 +19,7 @@ SCOUT_INPUTS = {
     "pitch": (BLOCK_FRAMES, PITCH_BINS.stop - PITCH_BINS.start),  # its fine_db
     "room": (2 * BLOCK_FRAMES + 2, LOW_BANDS),  # the mean over all devices, then Crosstalk.explain
 }
+REFEREE_INPUTS = {"figures": (44,)}  # see Finder._ask
 DECISION_INPUTS = {
     "fine": (2 * BLOCK_FRAMES, BINS),  # the talker's mean, then the loudest other talker as it reaches this one's lead
     "bands": (3 * BLOCK_FRAMES + 3, BANDS),  # their lead, the loudest other lead, all devices, PSDs and shape
@@ -38,7 +39,7 @@ def _session(file: str) -> onnxruntime.InferenceSession:
 class Network:
     """A recurrent model, from a file whose last input and last output are its state, and a state for each sequence.
 
-    The first axis of the scout's arrays is the blocks of one sequence. The decision's is one block of each sequence.
+    The first axis of the scout's arrays is the blocks of one sequence. The others' is one block of each sequence.
     """
 
     def __init__(self, file: Path) -> None:

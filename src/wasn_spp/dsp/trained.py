@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 FOLDER_VARIABLE = "WASN_SPP_MODELS"
-CODEBOOKS, SCOUT, DECISION = "codebooks.npz", "scout.onnx", "decision.onnx"
+CODEBOOKS, SCOUT, REFEREE, DECISION = "codebooks.npz", "scout.onnx", "referee.onnx", "decision.onnx"
 
 
 def path(name: str) -> Path:
@@ -15,6 +15,6 @@ def path(name: str) -> Path:
 def model_hash() -> str:
     """Devices mix their evidence only when this is the same."""
     digest = hashlib.sha256()
-    for name in CODEBOOKS, SCOUT, DECISION:
+    for name in CODEBOOKS, SCOUT, REFEREE, DECISION:
         digest.update(path(name).read_bytes())
     return digest.hexdigest()[:16]

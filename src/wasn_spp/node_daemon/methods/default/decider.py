@@ -15,6 +15,8 @@ from wasn_spp.protocol.average import Mean
 from wasn_spp.protocol.talkers import Table
 
 _FAINTEST_DB, _LOUDEST_DB = -25, 3  # a rival at a lead, against the same rival at their own
+# Some users mark syllables and others turns, so a pause counts a little: within a sure turn, and for a second after.
+_PAUSE_ACTIVITY, _SURE_POWER, _FLOOR_FADE = 0.25, 8, 0.94
 _FADE = 0.93 ** np.arange(1, BLOCK_FRAMES + 1, dtype="f4")  # to a half in 150 ms, about a syllable
 
 
@@ -55,6 +57,7 @@ class Decider:
         self._bins = bins
         self._network: Network | None = None  # most devices never have a subscriber
         self._last: dict[int, Decision] = {}
+        self._floors: dict[int, float] = {}  # under each talker's activity
         self._silence = Decision(np.zeros(BLOCK_FRAMES, "f4"), np.zeros((BLOCK_FRAMES, bins), "f4"))
 
     def decide(self, means: Mapping[str, Mean], table: Table, wanted: Collection[int]) -> dict[int, Decision]:
@@ -62,11 +65,14 @@ class Decider:
             return {}
         network = self._network = self._network or Network(trained.path(trained.DECISION))
         network.keep(wanted)
+        self._floors = {id: self._floors.get(id, 0.0) for id in wanted}
         ids, inputs = decision_inputs(means, table, wanted)
         decisions = {}
         if ids:
-            activity, spp = network(inputs, ids)
-            decisions = dict(zip(ids, map(Decision, activity, spp[..., : self._bins]), strict=True))
+            chances, spp = network(inputs, ids)
+            for id, (*speaking, in_turn), mask in zip(ids, chances.tolist(), spp[..., : self._bins], strict=True):
+                floor = self._floors[id] = max(self._floors[id] * _FLOOR_FADE, _PAUSE_ACTIVITY * in_turn**_SURE_POWER)
+                decisions[id] = Decision(np.array([floor + (1 - _PAUSE_ACTIVITY) * p for p in speaking], "f4"), mask)
         self._last = {t: decisions.get(t) or _faded(self._last.get(t, self._silence)) for t in wanted}
         return self._last
 

@@ -1,65 +1,73 @@
 """When one device asks for a new talker, for a talker's lead, or for two talkers to be merged."""
 
-from collections.abc import Mapping
-from math import exp
+from collections.abc import Callable, Mapping
+from math import exp, log
 from operator import or_
 
 import numpy as np
 
-from wasn_spp.dsp.mixing import Likeness
+from wasn_spp.dsp import trained
+from wasn_spp.dsp.networks import Network
 from wasn_spp.node_daemon.methods.default import records
 from wasn_spp.node_daemon.methods.default.follower import Findings
-from wasn_spp.node_daemon.methods.default.records import Record, sureness
-from wasn_spp.node_daemon.methods.default.streams import RIVALS
+from wasn_spp.node_daemon.methods.default.records import Record
+from wasn_spp.node_daemon.methods.default.streams import RIVALS, UNHEARD_DB
 from wasn_spp.protocol.average import Contribution, Mean
 from wasn_spp.protocol.talkers import Proposal, Table
 
-BIRTH_EVIDENCE = 4.5  # in blocks of sure novelty
-FIRST_EVIDENCE = 6.0  # for the first talker, whom no merge can take back
-COUNTED_SHARE = 0.7  # of either, while talkers whom the user has counted are still missing
+# A block's evidence is the log odds of its novelty, scaled to reach MOST_EVIDENCE at a chance of 0.99.
+SURE_LOG_ODDS, MOST_EVIDENCE = 4.6, 1.7
+FIRST_DOUBT = 1.0  # log odds up to this count for nothing towards the first talker, whom no merge can take back
+BIRTH_EVIDENCE = 5.0
+COUNTED_SHARE = 0.7  # of that, while talkers whom the user has counted are still missing
 EVIDENCE_DECAY = 0.985  # per block, so that stray sounds do not add up to a talker
 RIVAL_EVIDENCE = 1.5  # from here on, a device tells the others how close it is
 RIVAL_MARGIN_DB = 0.5
 RIVAL_BLOCKS = 3  # until their answers are in
 ALERT_EVIDENCE, ALERT_BLOCKS = 1.0, 16
+STEADY_EVIDENCE = 20.0  # a device with this much hears its speech all the time
 PATIENCE = 1.8  # a device that is not the closest needs this many times the evidence
 SETTLE_BLOCKS = 6  # after the table changes, until the new lead's reports arrive
 RELEARN_BLOCKS = 80  # after a lead goes or comes back, its talker looks new until the cross-talk is learned again
 
 ADOPTION_DB = 6.0  # below the talker that the device hears best
-HANDOVER_DB = 0.7  # closer than the lead by less than this is not worth a change
-HANDOVER_DOUBT_DB = 20.0  # more, divided by the number of blocks compared
+CLOSER_DB = 8.0  # times the blocks compared: a device that seems this much closer than a lead asks the referee
 
-# In simulated rooms, one talker at two devices gave under 2 dB with over 0.6. Two talkers gave over 3 dB when they
-# took turns, and under 0.5 when they spoke at once in a large room.
-SAME_CONTRAST_DB = 2.2
-SAME_CORRELATION = 0.58
-AT_ONCE_CORRELATION = 0.88  # in a small room, people who speak at once reach 0.7
-STEADY_EVIDENCE = 20.0  # a device with this much hears its speech all the time
-SAME_LEAST_BLOCKS = 2.0
-ROUGH_CONTRAST_DB = 5.0  # when it rests on less speech than that
+# The referee's chances
+SAME = 0.9  # above which unexplained speech is a known talker's
+NEARER = 0.7  # above which a device takes a talker over
+MERGE = 0.65
+DOUBT_REVIEWS = 3  # the chance for a merge is a mean over about this many
 
-# A walker's level creeps up at the next device before it seems new. A newcomer's jumps.
-WALK_TREND_DB = 0.7
-WALK_JUMP_DB = 3.5
-WALK_CORRELATION = 0.72
-
-LEARNING_BLOCKS = 50  # until they have learned each other's cross-talk, two leads of one talker are both sure
-YOUNG_BLOCKS = 400  # after 25 s of anybody's speech two talkers are never merged, however long one is silent
-ECHO_BLOCKS = 200  # a talker with less than ECHO_EVIDENCE of their own by then was a mistake
-ECHO_EVIDENCE = 4.0
+LEARNING_BLOCKS = 24  # until they have learned each other's cross-talk, two leads of one talker are both sure
+YOUNG_BLOCKS = 500  # after 32 s of anybody's speech two talkers are never merged, however long one is silent
 REVIEW_EVERY_BLOCKS = 8
+
+# For each talker in the table, from figures about them and this device: the chance that the speech which the device
+# calls its own is theirs, and the chance that it is nearer to them than their lead is.
+Referee = Callable[[np.ndarray], np.ndarray]
+
+
+def trained_referee() -> Referee:
+    network = Network(trained.path(trained.REFEREE))
+    return lambda figures: network({"figures": figures}, range(len(figures)))[0]
+
+
+def _evidence(novelty: float, doubt: float) -> float:
+    log_odds = log((novelty + 1e-3) / (1.001 - novelty))
+    return MOST_EVIDENCE * min(max(log_odds - doubt, 0) / (SURE_LOG_ODDS - doubt), 1)
 
 
 class Finder:
-    def __init__(self, device: str, talker_count: int | None = None) -> None:
-        self._device, self._talker_count = device, talker_count
+    def __init__(self, device: str, referee: Referee, talker_count: int | None = None) -> None:
+        self._device, self._referee, self._talker_count = device, referee, talker_count
         self._table = Table()
         self._records: dict[int, Record] = {}
         self._settled, self._relearning, self._reviewed = SETTLE_BLOCKS, 0, 0
         self._evidence = 0.0
         self._closeness_db = 0.0  # to the speech that gave the evidence
         self._rival_blocks = 0  # for which the others have been told of it
+        self._doubts: dict[int, float] = {}  # by row: that this talker is the one whom this device leads
         self.proposal: Proposal | None = None
 
     @property
@@ -81,9 +89,7 @@ class Finder:
             self.proposal = self._merge(table.talkers.index(own), findings)
         elif self._settled > SETTLE_BLOCKS:
             self._gather(findings)
-            self.proposal = (
-                self._relieve(findings) or self._cover(findings) or self._explain(findings, means.get(RIVALS))
-            )
+            self.proposal = self._return() or self._cover(findings) or self._explain(findings, means.get(RIVALS))
         else:
             self.proposal = None
 
@@ -94,7 +100,7 @@ class Finder:
             findings.present, findings.novelty, findings.closeness_db, strict=True
         ):
             if all(map(or_, present, gone)):
-                gain = sureness(novelty)
+                gain = _evidence(novelty, 0 if self._records else FIRST_DOUBT)
                 self._evidence = self._evidence * EVIDENCE_DECAY + gain
                 self._closeness_db += (closeness_db - self._closeness_db) * gain / (self._evidence + 1e-9)
 
@@ -103,7 +109,7 @@ class Finder:
         self._settled += blocks
         if table != self._table:
             self._records, self._table = records.followed(self._records, table), table
-            self._settled, self._reviewed, self._evidence = 1, 0, 0.0
+            self._settled, self._reviewed, self._evidence, self._doubts = 1, 0, 0.0, {}
         records.update(self._records, findings)
         self._relearning = RELEARN_BLOCKS if troubles != self._troubles() else max(self._relearning - blocks, 0)
 
@@ -111,14 +117,10 @@ class Finder:
         """The rows of the talkers whose own lead has gone, with their leads of the moment."""
         return [(row, t.lead) for row, t in enumerate(self._table.talkers) if t.home or self._records[t.id].orphaned]
 
-    def _relieve(self, findings: Findings) -> Proposal | None:
-        """This device is back after being covered for, or is closer to a talker than their lead is."""
-        for row, talker in enumerate(self._table.talkers):
-            record = self._records[talker.id]
-            closer = not talker.name and (record.closer_db - HANDOVER_DB) * record.compared > HANDOVER_DOUBT_DB
-            if talker.home == self._device or (closer and findings.likeness().correlation[row] > SAME_CORRELATION):
-                return Proposal("lead", self._device, record.closer_db, self._table.version, talker.id)
-        return None
+    def _return(self) -> Proposal | None:
+        """This device is back after being covered for."""
+        home = next((talker for talker in self._table.talkers if talker.home == self._device), None)
+        return Proposal("lead", self._device, 0, self._table.version, home.id) if home else None
 
     def _cover(self, findings: Findings) -> Proposal | None:
         """Unexplained speech is that of a talker whose lead has gone, if this device used to hear them well."""
@@ -131,57 +133,68 @@ class Finder:
         return None
 
     def _explain(self, findings: Findings, rivals: Mean | None) -> Proposal | None:
-        """Enough unexplained speech is a known talker who has walked over, a known talker after all, or a new one."""
-        table = self._table
-        bar = BIRTH_EVIDENCE if table.talkers else FIRST_EVIDENCE
-        bar *= COUNTED_SHARE if len(table.talkers) < (self._talker_count or 0) else 1
-        if self._evidence <= bar or self._relearning or self._rival_blocks < RIVAL_BLOCKS:
-            return None
-        if rivals and self._closeness_db < rivals.values[0] - RIVAL_MARGIN_DB and self._evidence <= bar * PATIENCE:
-            return None
-        like = findings.likeness()
-        walked = (like.contrast_db - like.jump_db > WALK_TREND_DB) & (like.jump_db < WALK_JUMP_DB)
-        for row in np.flatnonzero(walked & (like.correlation > WALK_CORRELATION)):
-            talker = table.talkers[row]
-            return None if talker.name else Proposal("lead", self._device, self._closeness_db, table.version, talker.id)
+        """This device is nearer to a known talker than their lead is, or has heard enough of a new one."""
+        table, known = self._table, self._records.values()
+        convinced = self._is_convinced(rivals)
+        closer = any(record.closer_db * record.compared > CLOSER_DB for record in known) and self._review_is_due()
+        if table.talkers and (convinced or closer):
+            same, nearer = self._ask(findings, None)
+            if nearer[row := int(nearer.argmax())] > NEARER and not table.talkers[row].name:
+                return Proposal("lead", self._device, float(nearer[row]), table.version, table.talkers[row].id)
+            convinced &= bool(same.max() < SAME)
         complete = self._talker_count is not None and len(table.talkers) >= self._talker_count
-        if complete or _same_talkers(like, min(1, self._evidence / STEADY_EVIDENCE)):
-            return None
-        return Proposal("new", self._device, self._closeness_db, table.version)
+        return Proposal("new", self._device, self._closeness_db, table.version) if convinced and not complete else None
+
+    def _is_convinced(self, rivals: Mean | None) -> bool:
+        """Whether there is enough unexplained speech, and no closer device is about to claim it."""
+        bar = BIRTH_EVIDENCE * (COUNTED_SHARE if len(self._records) < (self._talker_count or 0) else 1)
+        if rivals and self._closeness_db < rivals.values[0] - RIVAL_MARGIN_DB:
+            bar *= PATIENCE
+        return self._evidence > bar and not self._relearning and self._rival_blocks >= RIVAL_BLOCKS
+
+    def _review_is_due(self) -> bool:
+        if due := self._settled >= self._reviewed + REVIEW_EVERY_BLOCKS:
+            self._reviewed = self._settled
+        return due
 
     def _merge(self, own: int, findings: Findings) -> Proposal | None:
         """Only the later talker's lead asks: it alone has heard the earlier one's speech from outside."""
         talkers, known = self._table.talkers, list(self._records.values())
         mine = known[own]
-        if talkers[own].name or self._settled < self._reviewed + REVIEW_EVERY_BLOCKS:
+        # Talkers who were met together, on joining a network, are not judged.
+        young = [
+            row
+            for row, record in enumerate(known[:own])
+            if (mine.seen_found or record.age < mine.age)
+            and min(mine.age, record.age) < YOUNG_BLOCKS
+            and min(mine.led_for, record.led_for) > LEARNING_BLOCKS
+        ]
+        if talkers[own].name or not young or not self._review_is_due():
             return None
-        self._reviewed = self._settled
-        # How long each earlier talker has been known beside this one. Those met together on joining are not judged.
-        ages = {
-            row: min(mine.age, known[row].age) for row in range(own) if mine.seen_found or known[row].age < mine.age
-        }
-        heard_for = np.array([min(mine.led_for, record.led_for) for record in known])  # with these two leads
-        young = [row for row, age in ages.items() if age < YOUNG_BLOCKS and heard_for[row] > LEARNING_BLOCKS]
-        if not young:
+        same, nearer = self._ask(findings, own)
+        for row in young:
+            doubt = self._doubts.get(row, 0.5)
+            self._doubts[row] = doubt + (same[row] - doubt) / DOUBT_REVIEWS
+        if self._doubts[row := max(young, key=self._doubts.__getitem__)] < MERGE:
             return None
-        together, overdue = np.array([record.together for record in known]), heard_for > ECHO_BLOCKS
-        rows = [row for row in _same_talkers(findings.likeness(), together, overdue) if row in young]
-        if not rows and ECHO_BLOCKS < mine.age < YOUNG_BLOCKS and mine.evidence < ECHO_EVIDENCE:
-            rows = young
-        if not rows:
-            return None
-        row = max(rows, key=findings.snr_db.__getitem__)
-        score = mine.lately - known[row].lately
+        score = float(nearer[row] - 0.5)
         return Proposal("merge", self._device, score, self._table.version, talkers[own].id, talkers[row].id)
 
-
-def _same_talkers(like: Likeness, at_once: np.ndarray | float, overdue: np.ndarray | bool = False) -> list[int]:
-    """The rows of the talkers from whose speech this device cannot tell the speech that it calls its own.
-
-    `at_once`, from 0 to 1, is how steadily both seem to speak together. Once it is `overdue`, a talker whom the device
-    has hardly heard apart from its own counts too.
-    """
-    seldom_heard = overdue & (like.contrast_db < ROUGH_CONTRAST_DB)
-    same = np.where(like.their_blocks > SAME_LEAST_BLOCKS, like.contrast_db < SAME_CONTRAST_DB, seldom_heard)
-    alike = like.correlation > SAME_CORRELATION + (AT_ONCE_CORRELATION - SAME_CORRELATION) * at_once
-    return np.flatnonzero(same & alike & (like.own_blocks > SAME_LEAST_BLOCKS)).tolist()
+    def _ask(self, findings: Findings, own: int | None) -> np.ndarray:
+        """(2, talkers), from the referee. `own` is the row of the talker whom this device leads."""
+        known, snr_db, theirs_db = list(self._records.values()), findings.snr_db, findings.leads_snr_db
+        led = [0, 0, 0, UNHEARD_DB] if own is None else [10, known[own].led_for, known[own].spoke, snr_db[own]]
+        figures = [
+            [
+                *record.figures,
+                *led,
+                self._evidence,
+                len(known),
+                snr_db[row],
+                snr_db.max() - snr_db[row],
+                theirs_db[row, row],
+                UNHEARD_DB if own is None else theirs_db[row, own],
+            ]
+            for row, record in enumerate(known)
+        ]
+        return self._referee(np.concatenate([findings.likeness(), figures], 1, dtype="f4")).T

@@ -7,17 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from wasn_spp.dsp.bands import EDGES, LOW_BANDS, decibels, linear, total
+from wasn_spp.dsp.likeness import Likeness, envelopes
 from wasn_spp.dsp.listener import Observation
-from wasn_spp.dsp.mixing import (
-    TAIL_DECAY,
-    Contrast,
-    Crosstalk,
-    Likeness,
-    ReceivedPower,
-    Sources,
-    carried_over,
-    running_mean,
-)
+from wasn_spp.dsp.mixing import TAIL_DECAY, Crosstalk, ReceivedPower, Sources, carried_over, running_mean
 from wasn_spp.dsp.networks import PITCH_BINS
 from wasn_spp.dsp.stft import BLOCK_FRAMES
 from wasn_spp.node_daemon.methods.default import streams
@@ -27,6 +19,7 @@ from wasn_spp.protocol.talkers import Table
 
 LAG_BLOCKS = 4  # a lead reports on the block this far back, which it has concluded however the node is driven
 BATCH_BLOCKS = 8  # are judged together, at little more than the cost of one
+_LOUD = 4.0  # times the noise
 _KEPT_BLOCKS = 24  # more than can await their result
 _WIDTHS = np.diff(EDGES)[:LOW_BANDS].astype("f4")
 
@@ -39,6 +32,7 @@ class Heard:
 
     observation: Observation
     cells: np.ndarray | None = None  # of its Sources; void after the talkers change
+    leads: np.ndarray | None = None  # their `envelopes`
     power: float = 0.0  # above the noise, in all low bands
     novelty: float = 0.0
     closeness_db: float = 0.0
@@ -49,12 +43,14 @@ class Findings(NamedTuple):
 
     novelty: list[float]  # the chance of speech near this device that the other leads' talkers do not explain
     closeness_db: list[float]  # to whatever it hears; only differences between devices mean anything
+    reported_novelty: list[float]  # LAG_BLOCKS earlier, which is what the following lists are about
     present: list[list[bool]]  # whose lead was heard from
     activity: list[list[float]]  # as the leads report it
     share: list[list[float]]  # how surely each talker was what this device heard
     closer_db: list[list[float]]  # this device's closeness to what it heard, less each lead's
     snr_db: np.ndarray  # (talkers,) how this device hears each
-    likeness: Callable[[], Likeness]  # seldom needed
+    leads_snr_db: np.ndarray  # (leads, talkers) how each lead does
+    likeness: Callable[[], np.ndarray]  # seldom needed
 
 
 class Follower:
@@ -63,7 +59,7 @@ class Follower:
         self.heard: dict[int, Heard] = {}  # by block, oldest first
         self._next = 0  # the block after the last one heard
         self._waiting: dict[int, Mapping[str, Mean]] = {}  # concluded, and not yet judged
-        self._crosstalk, self._received, self._contrast = Crosstalk(), ReceivedPower(), Contrast()
+        self._crosstalk, self._received, self._likeness = Crosstalk(), ReceivedPower(), Likeness()
         self._table = Table()
         self._pairs: list[tuple[int, str]] = []
         self._own: int | None = None  # the row of the talker that this device leads
@@ -93,7 +89,8 @@ class Follower:
             return None
         owed = self._own is not None and next(iter(self._waiting)) + LAG_BLOCKS <= self._next
         ripe = self._own is None and (block % BATCH_BLOCKS == 0 or len(self._waiting) >= BATCH_BLOCKS)
-        if not (hurry or owed or ripe or table != self._table):
+        first_words = not table.talkers and block in self._waiting and _is_loud(self.heard[block].observation)
+        if not (hurry or owed or ripe or first_words or table != self._table):
             return None
         waiting, self._waiting = {b: kept for b, kept in self._waiting.items() if b in self.heard}, {}
         return self._judge(list(waiting), list(waiting.values()), table) if waiting else None
@@ -111,12 +108,14 @@ class Follower:
         return Findings(
             [now.novelty for now in heard],
             [now.closeness_db for now in heard],
+            [then.novelty if then else 0 for then in earlier],
             leads.present.tolist(),
             activity.tolist(),
             (activity * parts / (total(parts, 1, keepdims=True) + 1e-30)).tolist(),
             ([[then.closeness_db if then else 0] for then in earlier] - closeness_db).tolist(),
             self.snr_db,
-            self._contrast.measure,
+            self.leads_snr_db,
+            self._likeness.measure,
         )
 
     def _scout_blocks(self, heard: list[Heard], everyone_db: np.ndarray, leads: Leads, table: Table) -> None:
@@ -132,8 +131,10 @@ class Follower:
             "room": np.concatenate([everyone_db[..., :LOW_BANDS], self._crosstalk.explain(sources, noise)], 1),
         }
         powers, scores = ((energy - noise) @ _WIDTHS).tolist(), self._scout(inputs)[0].tolist()
-        for now, cells, power, score in zip(heard, sources.cells, powers, scores, strict=True):
-            now.cells, now.power, (now.novelty, now.closeness_db) = cells, power, score
+        there = envelopes(sources.cells[:, :, 0], leads.bands_db)
+        for row, now in enumerate(heard):
+            now.cells, now.leads, now.power = sources.cells[row], there[row], powers[row]
+            now.novelty, now.closeness_db = scores[row]
 
     def _sources(self, direct: np.ndarray) -> Sources:
         if self._own is not None:
@@ -151,10 +152,13 @@ class Follower:
         if len(usable) < len(earlier):
             activity, loudness = activity[list(usable)], loudness[list(usable)]
         cells = np.array([then.cells for then in usable.values()])
-        energy, noise = _low_bands([then.observation for then in usable.values()])
+        observations = [then.observation for then in usable.values()]
+        energy, noise = _low_bands(observations)
         novelty, power = np.array([(then.novelty, then.power) for then in usable.values()], "f4").T
+        levels_db = np.array([each.levels_db for each in observations])[:, :-1, :LOW_BANDS]
+        here, there = envelopes(np.maximum(energy - noise, 0), levels_db), [then.leads for then in usable.values()]
         self._crosstalk.learn(cells, energy, noise, activity)
-        self._contrast.learn(cells, np.maximum(energy - noise, 0), activity, novelty)
+        self._likeness.learn(here, np.array(there), activity, novelty)
         self._received.learn(loudness, activity, power)
 
     def _weigh(self, noise: np.ndarray, leads: Leads) -> None:
@@ -172,13 +176,17 @@ class Follower:
             return
         self._unstarted = {pair for pair in missing if pair in self._unstarted or pair not in self._pairs}
         self._crosstalk.follow([(pair, pair in self._unstarted) for pair in pairs], noise / lead_noise)
-        self._contrast.follow(pairs)
+        self._likeness.follow(pairs)
         self._tails = carried_over(self._tails, self._pairs, pairs, np.zeros((len(pairs), LOW_BANDS), "f4"))
         self._pairs, self._own = pairs, next((row for row, (_, lead) in enumerate(pairs) if lead == self._device), None)
         self._received.follow(self.ids)
         self._powers = self.snr_db = np.zeros(len(pairs))
         for kept in self.heard.values():
             kept.cells = None
+
+
+def _is_loud(observation: Observation) -> bool:
+    return bool(total(observation.energy / observation.noise) > _LOUD * len(observation.noise))
 
 
 def _low_bands(observations: list[Observation]) -> np.ndarray:

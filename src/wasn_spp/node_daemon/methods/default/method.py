@@ -11,25 +11,29 @@ from wasn_spp.dsp.stft import bin_count
 from wasn_spp.node_daemon.methods.base import Decision, Evidence, Setup
 from wasn_spp.node_daemon.methods.default.decider import Decider
 from wasn_spp.node_daemon.methods.default.feeder import Feeder
-from wasn_spp.node_daemon.methods.default.finder import Finder
-from wasn_spp.node_daemon.methods.default.follower import Follower
+from wasn_spp.node_daemon.methods.default.finder import Finder, Referee, trained_referee
+from wasn_spp.node_daemon.methods.default.follower import Follower, Scout
 from wasn_spp.protocol.average import Mean
 from wasn_spp.protocol.talkers import Table
 
 
 class DefaultMethod:
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, scout: Scout | None = None, referee: Referee | None = None) -> None:
+        """Training stands in for the two networks that find talkers."""
         self._listener = Listener(setup.rate)
-        self._follower = Follower(setup.device, Network(trained.path(trained.SCOUT)))
+        self._follower = Follower(setup.device, scout or Network(trained.path(trained.SCOUT)))
         self._feeder = Feeder(setup.device, setup.rate, self._follower)
-        self._finder = Finder(setup.device, setup.talker_count)
+        self._finder = Finder(setup.device, referee or trained_referee(), setup.talker_count)
         self._decider = Decider(bin_count(setup.rate))
 
     def observe(self, block: int, spectra: np.ndarray | None, table: Table) -> Evidence:
         if spectra is None or not np.count_nonzero(spectra[..., 2]):  # a muted microphone must not vouch for silence
             return Evidence({})
+        proposal = self._finder.proposal
+        if proposal and proposal.kind == "new":  # so that the talker's first block has a result, if the root agrees
+            table = table.apply(proposal)
         shares = self._feeder.offer(block, self._listener.hear(spectra), table)
-        return Evidence(shares | self._finder.offer(), self._finder.proposal)
+        return Evidence(shares | self._finder.offer(), proposal)
 
     def conclude(
         self, block: int, means: Mapping[str, Mean], table: Table, wanted: Collection[int]

@@ -18,7 +18,7 @@ NEXT_DOOR_DB = 26.0  # a voice this far below the talkers is not in the room
 MAX_DEVICES = 9
 WALL_M = 0.15  # nothing is closer to a wall
 SEAT_TRIES = 50
-WALKING_SHARE, FIDGETING_SHARE = 0.05, 0.05  # of talkers
+WALKING_SHARE, FIDGETING_SHARE = 0.08, 0.08  # of talkers; in a crowd, fewer walk
 MAX_PLACES = 16  # on a walk: each costs a response
 
 
@@ -55,7 +55,7 @@ def _seats(rng: Rng, room: Room, count: int) -> list[np.ndarray]:
     return seats
 
 
-def _spots(rng: Rng, room: Room, seats: list[np.ndarray], calm: bool) -> list[np.ndarray]:
+def _spots(rng: Rng, room: Room, seats: list[np.ndarray], paths: list[np.ndarray], calm: bool) -> list[np.ndarray]:
     if rng.random() < (CALM_SINGLE_SHARE if calm else SINGLE_DEVICE_SHARE):
         metres = rng.uniform(0.8, 3) if rng.random() < 0.65 else log_uniform(rng, 0.1, 1)
         return [_beside(rng, room, seats[0], metres) if seats else _anywhere(rng, room)]
@@ -67,6 +67,8 @@ def _spots(rng: Rng, room: Room, seats: list[np.ndarray], calm: bool) -> list[np
             spots.append(_beside(rng, room, seat, metres))
         for _ in range(rng.choice(3, p=[0.7, 0.18, 0.12])):
             seconds.append(_beside(rng, room, seat, metres * rng.uniform(1, 1.6)))
+    for path in (path for path in paths if np.ptp(path, axis=0).max() > 1):
+        spots += [_beside(rng, room, place, rng.uniform(0.4, 1.3)) for place in rng.choice(path, rng.integers(1, 5))]
     spots += seconds
     spots += [_anywhere(rng, room) for _ in range(max(2 - len(spots), rng.choice([0, 0, 1, 1, 2, 3, 4])))]
     return list(rng.permutation(spots[:MAX_DEVICES]))
@@ -81,14 +83,14 @@ def _arrays(rng: Rng, spots: list[np.ndarray]) -> list[np.ndarray]:
     return [line_array(spot, mics, spacing_m, rng.uniform(0, np.pi)) for spot, mics in zip(spots, counts, strict=True)]
 
 
-def _path(rng: Rng, room: Room, seat: np.ndarray, seconds: float) -> np.ndarray:
+def _path(rng: Rng, room: Room, seat: np.ndarray, seconds: float, walking_share: float) -> np.ndarray:
     """(places, 3): still, shifting in a chair, or walking past the seat and turning at the walls."""
     chance = rng.random()
-    if chance > WALKING_SHARE + FIDGETING_SHARE:
+    if chance > walking_share + FIDGETING_SHARE:
         return seat[None]
-    if chance > WALKING_SHARE:
+    if chance > walking_share:
         return _inside(room, seat + rng.normal(0, 0.06, (4, 3)))
-    metres, angle = log_uniform(rng, 0.1, 0.5) * seconds, rng.uniform(0, 2 * np.pi)
+    metres, angle = log_uniform(rng, 0.07, 0.45) * seconds, rng.uniform(0, 2 * np.pi)
     along = np.linspace(0, metres, int(np.clip(metres / STRIDE_M, 2, MAX_PLACES)))
     places = seat + np.outer(along - rng.choice([0, rng.choice(along)]), [np.cos(angle), np.sin(angle), 0])
     size = np.array(room.size_m)
@@ -107,7 +109,7 @@ def _snr_db(rng: Rng) -> float:
     return rng.uniform(*[(-3, 3), (3, 12), (12, 20), (20, 35)][rng.choice(4, p=[0.12, 0.4, 0.3, 0.18])])
 
 
-def random_scene(corpus: Corpus, seed: int, seconds: float) -> Scene:
+def random_scene(corpus: Corpus, seed: int, seconds: float, walking_share: float = WALKING_SHARE) -> Scene:
     """The same seed and corpus give the same scene. Every talker in it says something."""
     calm = seed % CALM_EVERY == 0
     rng = np.random.default_rng(seed)
@@ -128,8 +130,8 @@ def random_scene(corpus: Corpus, seed: int, seconds: float) -> Scene:
     dry = dry[dry.any(1)]
 
     seats = _seats(rng, room, len(dry))
-    acoustics = Acoustics(room, _arrays(rng, _spots(rng, room, seats, calm)), rate, rng)
-    paths = [_path(rng, room, seat, seconds) for seat in seats]
+    paths = [_path(rng, room, seat, seconds, walking_share / max(1, len(seats) - 1)) for seat in seats]
+    acoustics = Acoustics(room, _arrays(rng, _spots(rng, room, seats, paths, calm)), rate, rng)
     stage = Stage(acoustics, dry, paths, [_facing(rng, acoustics, seat) for seat in seats])
 
     snr_db, common = _snr_db(rng), float(rng.choice([0, 1, rng.uniform(0.15, 0.85)], p=[0.1, 0.15, 0.75]))

@@ -1,8 +1,10 @@
-"""The two networks, defined once: torch trains them on sequences, and a device runs them a few blocks at a time.
+"""The three networks, defined once: torch trains them on sequences, and a device runs them a few blocks at a time.
 
 Inputs are (batch, blocks, ...), as `dsp.networks` lists them. A block's four frames enter as channels, so each frame
 sees the rest of its block and nothing later. All memory is in one (batch, size) state.
 """
+
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -10,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from wasn_spp.dsp.bands import BANDS, EDGES, LOW_BANDS
-from wasn_spp.dsp.networks import ABSENT_DB, BINS, DECISION_INPUTS, SCOUT_INPUTS
+from wasn_spp.dsp.networks import ABSENT_DB, BINS, DECISION_INPUTS, REFEREE_INPUTS, SCOUT_INPUTS
 from wasn_spp.dsp.stft import BLOCK_FRAMES
 
 _SCALE_DB = 15.0
@@ -81,6 +83,30 @@ class Scout(nn.Module):
         return (torch.cat([novelty.sigmoid(), closeness_db]).T,)
 
 
+class Referee(nn.Module):
+    """Is the speech that a device calls its own a known talker's, and is the device nearer to them than their lead?"""
+
+    INPUTS, OUTPUTS = REFEREE_INPUTS, ("chances",)
+    SINGLE_AXIS = 1
+    STATE = 1  # unused: its figures are running means already
+    HIDDEN = 96
+
+    def __init__(self) -> None:
+        super().__init__()
+        widths = 2 * REFEREE_INPUTS["figures"][0], self.HIDDEN, self.HIDDEN
+        layers = [part for pair in pairwise(widths) for part in (nn.Linear(*pair), nn.SiLU(), nn.Dropout(0.1))]
+        self.layers = nn.Sequential(*layers, nn.Linear(self.HIDDEN, 2))
+
+    def forward(self, figures: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Both logits, each (batch, 1). Figures are counts and decibels, so they enter on two scales."""
+        scaled = torch.cat([figures.sign() * figures.abs().log1p() / 2, (figures / _SCALE_DB).clamp(-3, 3)], 2)
+        logits = 2 * self.layers(scaled)
+        return logits[..., 0], logits[..., 1], state
+
+    def published(self, same: Tensor, nearer: Tensor) -> tuple[Tensor, ...]:
+        return (torch.cat([same, nearer], 1).sigmoid(),)
+
+
 class Decision(nn.Module):
     """A U-net over frequency. At its narrowest, one LSTM follows the whole spectrum and one each strip of 8 bins."""
 
@@ -91,7 +117,6 @@ class Decision(nn.Module):
     DECAYS = (0.7, 0.97)  # per block, for running means of each bin
     PARTS = (PAST * _WIDTH, len(DECAYS) * _WIDTH, 2 * HIDDEN, 2 * STRIP_HIDDEN * STRIPS)
     STATE = sum(PARTS)
-    PAUSE_ACTIVITY = 0.2  # what a short pause within a turn counts for: some users mark syllables, and others turns
     to_bins: Tensor
 
     def __init__(self) -> None:
@@ -155,6 +180,7 @@ class Decision(nn.Module):
         return 2 * activity, 2 * spp, torch.cat([past, means, whole_state, strip_state], 1)
 
     def published(self, activity: Tensor, spp: Tensor) -> tuple[Tensor, ...]:
-        speaking, in_turn = activity[:, 0].sigmoid().split([BLOCK_FRAMES, 1], 1)
-        spp = functional.pad(spp, (0, 1, 0, 0), "replicate")[:, 0].sigmoid()
-        return speaking + (1 - 2 * speaking).relu() * in_turn * self.PAUSE_ACTIVITY, spp
+        return activity[:, 0].sigmoid(), functional.pad(spp, (0, 1, 0, 0), "replicate")[:, 0].sigmoid()
+
+
+Model = Scout | Referee | Decision

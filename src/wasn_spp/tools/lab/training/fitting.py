@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from wasn_spp.node_daemon.results.atomic import atomic
-from wasn_spp.tools.lab.training.architectures import Decision, Scout
+from wasn_spp.tools.lab.training.architectures import Model
 from wasn_spp.tools.lab.training.lessons import Lesson
 
 _CHECKPOINT_STEPS = 250
@@ -46,7 +46,7 @@ class _Muon(torch.optim.Optimizer):
             )
 
 
-def fit(model: Scout | Decision, lesson: Lesson, steps: int, seed: int, checkpoint: Path) -> None:
+def fit(model: Model, lesson: Lesson, steps: int, seed: int, checkpoint: Path) -> None:
     """Train, or go on from the checkpoint. An interrupted run ends with the same weights as an unbroken one."""
     matrices = [p for p in model.parameters() if p.ndim > 1 and p.shape[0] > 8]
     others = [p for p in model.parameters() if not any(p is matrix for matrix in matrices)]
@@ -59,6 +59,7 @@ def fit(model: Scout | Decision, lesson: Lesson, steps: int, seed: int, checkpoi
             part.load_state_dict(values)
     while done < steps:
         rng, losses = np.random.default_rng([seed, done]), []
+        torch.manual_seed(rng.integers(1 << 32))
         state = torch.zeros(lesson.batch, model.STATE)
         for step, (batch, begins) in zip(
             range(done, min(done + _CHECKPOINT_STEPS, steps)), lesson.batches(rng), strict=False
@@ -83,7 +84,7 @@ def fit(model: Scout | Decision, lesson: Lesson, steps: int, seed: int, checkpoi
 class _Running(nn.Module):
     """A model as a device runs it: see `dsp.networks.Network`."""
 
-    def __init__(self, model: Scout | Decision) -> None:
+    def __init__(self, model: Model) -> None:
         super().__init__()
         self.model = model
 
@@ -92,9 +93,11 @@ class _Running(nn.Module):
         return *self.model.published(first, second), state
 
 
-def export(model: Scout | Decision, path: Path) -> None:
+def export(model: Model, path: Path) -> None:
     inputs = (*(torch.zeros(1, *shape) for shape in model.INPUTS.values()), torch.zeros(1, model.STATE))
     names = {"input_names": [*model.INPUTS, "state"], "output_names": [*model.OUTPUTS, "next_state"]}
     rows = {name: {0: "rows"} for name in [*model.INPUTS, *["state"] * model.SINGLE_AXIS]}
     with atomic(path) as draft, warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(_Running(model), inputs, draft, opset_version=17, dynamo=False, dynamic_axes=rows, **names)  # type: ignore[arg-type]
+        torch.onnx.export(
+            _Running(model).eval(), inputs, draft, opset_version=17, dynamo=False, dynamic_axes=rows, **names
+        )  # type: ignore[arg-type]

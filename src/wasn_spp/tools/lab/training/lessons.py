@@ -93,6 +93,23 @@ class ScoutLesson(Lesson):
         return torch.stack([_weighted(novelty, batch["counts"]), closeness])
 
 
+class RefereeLesson(Lesson):
+    """A few questions from each of many scenes, since those of one scene are much alike."""
+
+    prefix, lanes, rows, blocks = "referee", 64, 8, 1
+
+    def _length(self, example: Arrays) -> int:
+        return min(len(example["answers"]), 1)
+
+    def _sequence(self, example: Arrays, rng: np.random.Generator) -> Arrays:
+        chosen = rng.integers(len(example["answers"]), size=(self.rows, 1))
+        return {name: values[chosen] for name, values in example.items()}
+
+    def losses(self, first: Tensor, second: Tensor, batch: dict[str, Tensor]) -> Tensor:
+        logits, answers = torch.stack([first, second], 2), batch["answers"].float()
+        return binary_cross_entropy_with_logits(logits, answers, reduction="none").mean((0, 1))
+
+
 class DecisionLesson(Lesson):
     prefix, lanes, rows, blocks = "talker", 16, 1, 24
     _WITHOUT_PSDS_SHARE = 0.05  # so that what the model-based PSDs add can be measured on the same network
