@@ -79,8 +79,8 @@ def faults():
 
 
 def wifi():
-    for control, percent in [("cubic", 0), *itertools.product(("cubic", "bbr"), (5, 10, 20))]:
-        show(f"8 devices, {control}, {percent}% loss", trials.bad_wifi(8, 40, percent, control))
+    for percent in 0, 5, 10, 20:
+        show(f"8 devices, {percent}% loss", trials.bad_wifi(8, 40, percent))
 
 
 if __name__ == "__main__":

@@ -117,12 +117,12 @@ def _agree(room, labels):
     return all(set(device.labels()) == labels for device in room.devices)
 
 
-def bad_wifi(devices, seconds, percent, congestion_control):
+def bad_wifi(devices, seconds, percent):
     scene = conversation(3, devices, seconds)
     with Room(scene.recordings) as room:
         for host in room.network.hosts:
             room.network.delay(host, *LINK_DELAY_MS)
-            host.run(f"ip route replace 10.77.0.0/24 dev eth0 congctl {congestion_control}")
+            host.run("ip route replace 10.77.0.0/24 dev eth0 congctl cubic")  # the default of Raspberry Pi OS
         room.start("--local-frames", masks=True)
         time.sleep(4)  # for the clocks to settle
         first, since = room.devices[0], time.monotonic()

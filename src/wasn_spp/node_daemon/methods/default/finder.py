@@ -34,7 +34,8 @@ ADOPTION_DB = 6.0  # below the talker that the device hears best
 CLOSER_DB = 8.0  # times the blocks compared: a device that seems this much closer than a lead asks the referee
 
 # The referee's chances
-SAME = 0.9  # above which unexplained speech is a known talker's
+SAME = 0.93  # above which unexplained speech is a known talker's
+WALKING = 0.3  # of the chance of being nearer is added to that: a walker who is taken for new stays two
 NEARER = 0.7  # above which a device takes a talker over
 MERGE = 0.65
 DOUBT_REVIEWS = 3  # the chance for a merge is a mean over about this many
@@ -141,7 +142,7 @@ class Finder:
             same, nearer = self._ask(findings, None)
             if nearer[row := int(nearer.argmax())] > NEARER and not table.talkers[row].name:
                 return Proposal("lead", self._device, float(nearer[row]), table.version, table.talkers[row].id)
-            convinced &= bool(same.max() < SAME)
+            convinced &= bool((same + WALKING * nearer).max() < SAME)
         complete = self._talker_count is not None and len(table.talkers) >= self._talker_count
         return Proposal("new", self._device, self._closeness_db, table.version) if convinced and not complete else None
 
