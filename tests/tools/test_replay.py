@@ -20,7 +20,11 @@ from wasn_spp.tools.replay.cli import main
 
 COMMAND = [sys.executable, "-P", "-m", "wasn_spp.tools.replay"]
 # A large network's daemons are forked from one process. This does so for a small one.
-FORKING = [sys.executable, "-c", "from wasn_spp.tools.replay import cli, processes as p; p.FORK_FROM = 2; cli.main()"]
+SPAWNING = [
+    sys.executable,
+    "-c",
+    "from wasn_spp.tools.replay import cli, processes as p; p.CAN_FORK = False; cli.main()",
+]
 TURNS = [(0, 0.5, 4), (1, 4.5, 8), (0, 8.5, 10)]
 
 
@@ -133,7 +137,7 @@ def assert_cut_short(out):
     assert not (out / "result.partial").exists()
 
 
-@pytest.mark.parametrize(("end", "command"), [("Ctrl-C", COMMAND), ("SIGTERM", FORKING), ("a daemon dies", FORKING)])
+@pytest.mark.parametrize(("end", "command"), [("Ctrl-C", COMMAND), ("SIGTERM", SPAWNING), ("a daemon dies", SPAWNING)])
 def test_a_replay_that_is_cut_short_keeps_its_results_and_leaves_no_process(long_scene, tmp_path, end, command):
     with under_way(long_scene, tmp_path, "--no-align", command=command) as (process, daemons):
         if end == "Ctrl-C":

@@ -106,13 +106,14 @@ class ReceivedPower:
     def __init__(self) -> None:
         self._keys: Sequence[object] = ()
         self._smoothed = np.zeros(2)  # the talkers' loudness, 1, this device's power
-        self._equations = np.zeros((1, 2))
+        self._equations, self._ridge = np.zeros((1, 2)), np.ones((1, 1))
 
     def follow(self, keys: Sequence[object]) -> None:
         old, new = [*self._keys, "constant", "power"], [*keys, "constant", "power"]
         columns = carried_over(self._equations.T, old, new, np.zeros((len(new), len(self._equations))))
         self._equations = carried_over(columns.T, old, new[:-1], np.zeros((len(new) - 1, len(new))))
         self._smoothed, self._keys = carried_over(self._smoothed, old, new, np.zeros(len(new))), keys
+        self._ridge = 0.3 * np.eye(len(self._equations))  # a talker who has not been heard yet comes out near zero
 
     def learn(self, loudness: np.ndarray, activity: np.ndarray, power: np.ndarray) -> None:
         """`loudness` (blocks, talkers) is 1 at a talker's usual level; `power` is this device's above its noise."""
@@ -125,5 +126,4 @@ class ReceivedPower:
 
     def solve(self) -> np.ndarray:
         """(talkers,), in the unit of `power`."""
-        ridge = 0.3 * np.eye(len(self._equations))  # a talker who has not been heard yet comes out near zero
-        return np.maximum(np.linalg.solve(self._equations[:, :-1] + ridge, self._equations[:, -1])[:-1], 0)
+        return np.maximum(np.linalg.solve(self._equations[:, :-1] + self._ridge, self._equations[:, -1])[:-1], 0)

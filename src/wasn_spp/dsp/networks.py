@@ -19,7 +19,7 @@ SCOUT_INPUTS = {
     "pitch": (BLOCK_FRAMES, PITCH_BINS.stop - PITCH_BINS.start),  # its fine_db
     "room": (2 * BLOCK_FRAMES + 2, LOW_BANDS),  # the mean over all devices, then Crosstalk.explain
 }
-REFEREE_INPUTS = {"figures": (44,)}  # see Finder._ask
+REFEREE_INPUTS = {"figures": (44,)}  # see the default method's referee.py
 DECISION_INPUTS = {
     "fine": (2 * BLOCK_FRAMES, BINS),  # the talker's mean, then the loudest other talker as it reaches this one's lead
     "bands": (3 * BLOCK_FRAMES + 3, BANDS),  # their lead, the loudest other lead, all devices, PSDs and shape
@@ -31,7 +31,6 @@ DECISION_INPUTS = {
 def _session(file: str) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.enable_cpu_mem_arena = False
     options.log_severity_level = 3
     return onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
 

@@ -169,6 +169,8 @@ class Transport:
                     self._warn_of_key()
                 else:
                     self._bell.recv(4096)
+            if len(ready) == 1 and ready[0][0] is not self._router:  # seldom more is waiting, and the next call sees it
+                break
         return received
 
     def _receive_inbound(self) -> Received:

@@ -18,6 +18,7 @@ from wasn_spp.errors import UserError
 
 # -P keeps the working directory off the import path, where a user's own numpy.py or tools/ may be.
 _PYTHON = (sys.executable, "-P", "-m")
+CAN_FORK = sys.platform == "linux"  # Windows cannot, and macOS not safely
 _FORK_GROUP = 50  # a group's pipes are open at both ends for a moment, and a process may have only 1024 descriptors
 
 Replies = queue.SimpleQueue[tuple[str, bytes]]
@@ -79,7 +80,7 @@ class Daemons(dict[str, Daemon]):
 
     def start(self, names: list[str], method: str) -> None:
         try:
-            if len(names) > 1 and sys.platform == "linux":  # Windows cannot fork, and macOS not safely
+            if CAN_FORK and len(names) > 1:
                 for first in range(0, len(names), _FORK_GROUP):
                     self._fork(names[first : first + _FORK_GROUP], method)
             else:

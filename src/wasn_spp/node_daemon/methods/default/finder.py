@@ -1,17 +1,16 @@
 """When one device asks for a new talker, for a talker's lead, or for two talkers to be merged."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from math import exp, log
 from operator import or_
 
 import numpy as np
 
-from wasn_spp.dsp import trained
-from wasn_spp.dsp.networks import Network
 from wasn_spp.node_daemon.methods.default import records
 from wasn_spp.node_daemon.methods.default.follower import Findings
 from wasn_spp.node_daemon.methods.default.records import Record
-from wasn_spp.node_daemon.methods.default.streams import RIVALS, UNHEARD_DB
+from wasn_spp.node_daemon.methods.default.referee import Referee, figures
+from wasn_spp.node_daemon.methods.default.streams import RIVALS
 from wasn_spp.protocol.average import Contribution, Mean
 from wasn_spp.protocol.talkers import Proposal, Table
 
@@ -24,7 +23,7 @@ EVIDENCE_DECAY = 0.985  # per block, so that stray sounds do not add up to a tal
 RIVAL_EVIDENCE = 1.5  # from here on, a device tells the others how close it is
 RIVAL_MARGIN_DB = 0.5
 RIVAL_BLOCKS = 3  # until their answers are in
-ALERT_EVIDENCE, ALERT_BLOCKS = 1.0, 16
+ALERT_EVIDENCE, ALERT_BLOCKS = 1.0, 10
 STEADY_EVIDENCE = 20.0  # a device with this much hears its speech all the time
 PATIENCE = 1.8  # a device that is not the closest needs this many times the evidence
 SETTLE_BLOCKS = 6  # after the table changes, until the new lead's reports arrive
@@ -44,15 +43,6 @@ LEARNING_BLOCKS = 24  # until they have learned each other's cross-talk, two lea
 YOUNG_BLOCKS = 500  # after 32 s of anybody's speech two talkers are never merged, however long one is silent
 REVIEW_EVERY_BLOCKS = 8
 
-# For each talker in the table, from figures about them and this device: the chance that the speech which the device
-# calls its own is theirs, and the chance that it is nearer to them than their lead is.
-Referee = Callable[[np.ndarray], np.ndarray]
-
-
-def trained_referee() -> Referee:
-    network = Network(trained.path(trained.REFEREE))
-    return lambda figures: network({"figures": figures}, range(len(figures)))[0]
-
 
 def _evidence(novelty: float, doubt: float) -> float:
     log_odds = log((novelty + 1e-3) / (1.001 - novelty))
@@ -67,6 +57,7 @@ class Finder:
         self._settled, self._relearning, self._reviewed = SETTLE_BLOCKS, 0, 0
         self._evidence = 0.0
         self._closeness_db = 0.0  # to the speech that gave the evidence
+        self._quiet_blocks = 0  # since the evidence last rose
         self._rival_blocks = 0  # for which the others have been told of it
         self._doubts: dict[int, float] = {}  # by row: that this talker is the one whom this device leads
         self.proposal: Proposal | None = None
@@ -74,7 +65,8 @@ class Finder:
     @property
     def alert(self) -> bool:
         """Whether each block should be judged as it comes: a talker may be about to be found, or has just been."""
-        return bool(self._records and self._settled < ALERT_BLOCKS) or ALERT_EVIDENCE < self._evidence < STEADY_EVIDENCE
+        rising = ALERT_EVIDENCE < self._evidence < STEADY_EVIDENCE and self._quiet_blocks < ALERT_BLOCKS
+        return rising or bool(self._records and self._settled < ALERT_BLOCKS)
 
     def offer(self) -> dict[str, Contribution]:
         """Weighted so that the mean is about the closeness of the closest device that hears someone new."""
@@ -103,6 +95,7 @@ class Finder:
             if all(map(or_, present, gone)):
                 gain = _evidence(novelty, 0 if self._records else FIRST_DOUBT)
                 self._evidence = self._evidence * EVIDENCE_DECAY + gain
+                self._quiet_blocks = 0 if gain else self._quiet_blocks + 1
                 self._closeness_db += (closeness_db - self._closeness_db) * gain / (self._evidence + 1e-9)
 
     def _update(self, findings: Findings, table: Table) -> None:
@@ -182,20 +175,5 @@ class Finder:
         return Proposal("merge", self._device, score, self._table.version, talkers[own].id, talkers[row].id)
 
     def _ask(self, findings: Findings, own: int | None) -> np.ndarray:
-        """(2, talkers), from the referee. `own` is the row of the talker whom this device leads."""
-        known, snr_db, theirs_db = list(self._records.values()), findings.snr_db, findings.leads_snr_db
-        led = [0, 0, 0, UNHEARD_DB] if own is None else [10, known[own].led_for, known[own].spoke, snr_db[own]]
-        figures = [
-            [
-                *record.figures,
-                *led,
-                self._evidence,
-                len(known),
-                snr_db[row],
-                snr_db.max() - snr_db[row],
-                theirs_db[row, row],
-                UNHEARD_DB if own is None else theirs_db[row, own],
-            ]
-            for row, record in enumerate(known)
-        ]
-        return self._referee(np.concatenate([findings.likeness(), figures], 1, dtype="f4")).T
+        """(2, talkers)"""
+        return self._referee(figures(findings, list(self._records.values()), own, self._evidence)).T

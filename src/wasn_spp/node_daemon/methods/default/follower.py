@@ -19,6 +19,7 @@ from wasn_spp.protocol.talkers import Table
 
 LAG_BLOCKS = 4  # a lead reports on the block this far back, which it has concluded however the node is driven
 BATCH_BLOCKS = 8  # are judged together, at little more than the cost of one
+_USUAL_LEAD_BLOCKS = 2  # by which hearing is ahead of concluding
 _LOUD = 4.0  # times the noise
 _KEPT_BLOCKS = 24  # more than can await their result
 _WIDTHS = np.diff(EDGES)[:LOW_BANDS].astype("f4")
@@ -90,7 +91,8 @@ class Follower:
         owed = self._own is not None and next(iter(self._waiting)) + LAG_BLOCKS <= self._next
         ripe = self._own is None and (block % BATCH_BLOCKS == 0 or len(self._waiting) >= BATCH_BLOCKS)
         first_words = not table.talkers and block in self._waiting and _is_loud(self.heard[block].observation)
-        if not (hurry or owed or ripe or first_words or table != self._table):
+        in_time = self._next - block <= _USUAL_LEAD_BLOCKS  # hurrying would make a busy device later still
+        if not (((hurry or first_words) and in_time) or owed or ripe or table != self._table):
             return None
         waiting, self._waiting = {b: kept for b, kept in self._waiting.items() if b in self.heard}, {}
         return self._judge(list(waiting), list(waiting.values()), table) if waiting else None

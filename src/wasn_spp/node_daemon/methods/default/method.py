@@ -11,8 +11,9 @@ from wasn_spp.dsp.stft import bin_count
 from wasn_spp.node_daemon.methods.base import Decision, Evidence, Setup
 from wasn_spp.node_daemon.methods.default.decider import Decider
 from wasn_spp.node_daemon.methods.default.feeder import Feeder
-from wasn_spp.node_daemon.methods.default.finder import Finder, Referee, trained_referee
+from wasn_spp.node_daemon.methods.default.finder import Finder
 from wasn_spp.node_daemon.methods.default.follower import Follower, Scout
+from wasn_spp.node_daemon.methods.default.referee import Referee, trained_referee
 from wasn_spp.protocol.average import Mean
 from wasn_spp.protocol.talkers import Table
 

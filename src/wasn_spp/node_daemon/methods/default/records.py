@@ -38,11 +38,6 @@ class Record:
     def orphaned(self) -> bool:
         return self.missing >= ORPHAN_BLOCKS
 
-    @property
-    def figures(self) -> list[float]:
-        counts = [self.age, self.led_for, self.spoke, self.together, self.they_alone, self.own_alone, self.compared]
-        return [*counts, self.closer_db, self.own_blocks, self.own_closer_db, 10 * self.own_activity]
-
 
 def followed(records: dict[int, Record], table: Table) -> dict[int, Record]:
     """The records for a changed table, in its order."""
