@@ -10,7 +10,8 @@ from tests import meetings
 from tests.meetings import listen, speaker, speech_until_found_s
 from tests.scenes import make_scene
 from wasn_spp.dsp import trained
-from wasn_spp.dsp.stft import HOP_S
+from wasn_spp.dsp.stft import BLOCK_S, HOP_S
+from wasn_spp.node_daemon.methods.default.method import DefaultMethod
 from wasn_spp.tools.lab.scoring import auc
 
 TURNS = [(0, 0.5, 3.5), (1, 4, 7), (2, 7.5, 10.5), (0, 11, 13), (1, 13.3, 15), (2, 15.3, 17)]
@@ -38,6 +39,16 @@ def test_every_device_decides_alike():
     other = listen(scene, subscriber="dev3")
     assert other.talkers == outcome.talkers
     np.testing.assert_array_equal(other.spp, outcome.spp)
+
+
+def test_a_device_whose_subscriber_comes_late_soon_agrees():
+    class Late(DefaultMethod):
+        def conclude(self, block, means, table, wanted):
+            return super().conclude(block, means, table, wanted if block * BLOCK_S > 9 else ())
+
+    scene, outcome = meeting()
+    after = slice(round(12 / HOP_S), None)
+    assert np.abs(listen(scene, method=Late).spp - outcome.spp)[:, after].mean() < 0.01
 
 
 def test_microphone_gain_makes_no_difference():
