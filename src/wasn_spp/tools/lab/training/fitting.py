@@ -95,9 +95,14 @@ class _Running(nn.Module):
 
 def export(model: Model, path: Path) -> None:
     inputs = (*(torch.zeros(1, *shape) for shape in model.INPUTS.values()), torch.zeros(1, model.STATE))
-    names = {"input_names": [*model.INPUTS, "state"], "output_names": [*model.OUTPUTS, "next_state"]}
-    rows = {name: {0: "rows"} for name in [*model.INPUTS, *["state"] * model.SINGLE_AXIS]}
     with atomic(path) as draft, warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            _Running(model).eval(), inputs, draft, opset_version=17, dynamo=False, dynamic_axes=rows, **names
-        )  # type: ignore[arg-type]
+            _Running(model).eval(),
+            inputs,
+            draft,
+            input_names=[*model.INPUTS, "state"],
+            output_names=[*model.OUTPUTS, "next_state"],
+            dynamic_axes={name: {0: "rows"} for name in [*model.INPUTS, *["state"] * model.SINGLE_AXIS]},
+            opset_version=17,
+            dynamo=False,
+        )
