@@ -5,6 +5,7 @@ import pytest
 import soundfile
 
 from wasn_spp.tools.lab.bench import scenes
+from wasn_spp.tools.lab.bench.replays import Bench
 from wasn_spp.tools.lab.bench.rows import ROWS, Figure
 from wasn_spp.tools.lab.cli import main
 
@@ -16,6 +17,12 @@ def test_a_row_is_measured_and_a_missed_target_fails_the_command(monkeypatch, ca
     printed = capsys.readouterr().out
     assert float(re.search(r"memory +([\d.]+) MB +at most 120 +met", printed)[1]) > 20
     assert re.search(r"length +120 s +at most 100 +MISSED", printed)
+
+
+def test_the_memory_of_a_replay_with_several_daemons_is_sampled(tmp_path):
+    bench = Bench(tmp_path, quick=True, long_s=0)
+    run = bench.replay(bench.scene(scenes.Layout(2, (5, 4), talkers=1, rate=8000), 2), "--realtime")
+    assert run.memory_mb.max() > run.each("rss_mb").sum()
 
 
 def test_a_lengthened_scene_keeps_its_sound_and_stays_in_step(tmp_path, monkeypatch):

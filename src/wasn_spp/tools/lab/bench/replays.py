@@ -73,6 +73,7 @@ class Bench:
         if process.returncode:
             raise UserError(f"node-replay {' '.join(flags)} failed on {scene}.")
         result = SavedResult(out)
-        memory = np.array([size for count, size in samples if count == len(result["devices"]) + 1])
+        most = max(samples)[0]
+        memory = np.array([size for count, size in samples if count == most])
         wall_s, cpu_s = time.monotonic() - began, sum(os.times()[2:4]) - cpu_before
         return Replay(result.stats, result["leads"].tolist(), wall_s, cpu_s, memory, peak)

@@ -96,7 +96,7 @@ def long(bench: Bench) -> Iterator[Figure]:
     settled = run.memory_mb[int(len(run.memory_mb) * min(SETTLED_S / bench.long_s, 0.5)) :]
     yield Figure(f"time for {bench.long_s / 60:g} minutes", run.wall_s / 60, "min", bench.long_s / 360)
     yield Figure("CPU time", run.cpu_s / 60, "min")
-    yield Figure("memory of all nine processes", settled.max(), "MB")
+    yield Figure("memory of all its processes", settled.max(), "MB")
     yield Figure("its growth once settled", 100 * (settled.max() / settled[0] - 1), "%", 10)
     yield Figure("peak memory of node-replay itself", run.peak_mb, "MB")
     yield _miscount(MEETING, run)
