@@ -21,7 +21,7 @@ def test_a_row_is_measured_and_a_missed_target_fails_the_command(monkeypatch, ca
 
 def test_the_memory_of_a_replay_with_several_daemons_is_sampled(tmp_path):
     bench = Bench(tmp_path, quick=True, long_s=0)
-    run = bench.replay(bench.scene(scenes.Layout(2, (5, 4), talkers=1, rate=8000), 5), "--realtime")
+    run = bench.replay(bench.scene(scenes.Layout(2, (5, 4), talkers=1, rate=8000), 12), "--realtime")
     assert run.memory_mb.max() > run.each("rss_mb").sum()
 
 
