@@ -42,12 +42,9 @@ def floats(data: bytes, count: int) -> np.ndarray:
 
 def sizes(packed: Mapping[str, Packed]) -> list[int]:
     """How many values each array has. Raises Rejected if they would be too many."""
-    counts = [prod(item.shape) for item in packed.values()]
-    if sum(counts) > MAX_MESSAGE_BYTES or (
-        0 in counts and any(prod(filter(None, item.shape)) > MAX_MESSAGE_BYTES for item in packed.values())
-    ):
+    if sum([prod(filter(None, item.shape)) for item in packed.values()]) > MAX_MESSAGE_BYTES:
         raise Rejected("oversized")
-    return counts
+    return [prod(item.shape) for item in packed.values()]
 
 
 def _inflate(data: bytes, count: int) -> bytes:

@@ -29,9 +29,9 @@ class Feeder:
     def offer(self, block: int, observation: Observation, table: Table) -> dict[str, Contribution]:
         follower, shares = self._follower, streams.all_share(observation)
         follower.hear(block, observation)
-        if follower.snr_db is not self._weighed:
-            self._weighed, self._helps = follower.snr_db, self._choose()
         own = table.led_by(self._device)
+        if own is None and follower.snr_db is not self._weighed:
+            self._weighed, self._helps = follower.snr_db, self._choose()
         if feeds := self._helps if own is None else (own.id, 1.0):
             if block >= self._estimated + _PSD_BLOCKS:
                 self._psds_db, self._estimated = self._psds.estimate(observation), block
