@@ -40,7 +40,7 @@ class FakePortAudio:
     def query_devices(self, index):
         return {"index": index, "name": self.listed[index], "max_input_channels": 6, "default_samplerate": 44100.0}
 
-    def InputStream(self, device, channels, samplerate, blocksize, callback, **_):
+    def RawInputStream(self, device, channels, samplerate, blocksize, callback, **_):
         if (samplerate, channels) != (48000, 6):
             raise self.PortAudioError("Invalid sample rate")
         self.opened, self.blocksize, self.callback = self.listed[device], blocksize, callback
@@ -50,7 +50,7 @@ class FakePortAudio:
         for period in range(round(seconds / card.PERIOD_S)):
             frames = np.outer(tone(self.now + np.arange(self.blocksize) / 48000), np.arange(1, 7) / 10).astype("f4")
             self.now += card.PERIOD_S
-            self.callback(frames, len(frames), None, SimpleNamespace(input_overflow=overflow and not period))
+            self.callback(frames.data, len(frames), None, SimpleNamespace(input_overflow=overflow and not period))
 
 
 def tone(times):
@@ -74,7 +74,7 @@ def mic(fake):
 
 def assert_on_time(chunk):
     """The samples are channels 4 and 1 of the tone at the moments that their numbers say."""
-    times = (chunk.first + np.arange(chunk.samples.shape[1])) / RATE
+    times = (chunk.start + np.arange(chunk.samples.shape[1])) / RATE
     np.testing.assert_allclose(chunk.samples[:, 200:], np.outer([0.5, 0.2], tone(times))[:, 200:], atol=0.005)
     assert chunk.arrived == pytest.approx(times[-1], abs=0.001)
 
@@ -84,6 +84,17 @@ def test_a_card_that_refuses_16_khz_is_resampled_and_its_channels_are_chosen_by_
     (chunk,) = mic.read()
     assert_on_time(chunk)
     assert mic.levels_db == pytest.approx([-9.0, -17.0], abs=0.1) and mic.faults == ()
+
+
+def test_the_reader_is_woken_once_when_the_samples_that_it_needs_have_come(fake, mic):
+    fake.play(0.8)
+    (chunk,), rung = mic.read(), []
+    mic.on_ready = lambda: rung.append(fake.now)
+    mic.expect(chunk.start + chunk.samples.shape[1] + 600)
+    fake.play(0.032)
+    assert not mic.ready and not rung
+    fake.play(0.048)
+    assert mic.ready and rung == [pytest.approx(0.848)]
 
 
 def test_the_pop_at_the_start_is_left_out(fake, mic):
@@ -98,7 +109,7 @@ def test_lost_samples_are_counted_and_the_timeline_stays_right(fake, mic, flagge
     fake.play(2.4, overflow=flagged)
     before, after = mic.read()
     assert_on_time(after)
-    assert mic.gaps == 1 and after.first > before.first + before.samples.shape[1]
+    assert mic.gaps == 1 and after.start > before.start + before.samples.shape[1]
 
 
 def test_a_reader_that_stalls_loses_the_oldest_audio_and_not_the_timeline(fake, mic):

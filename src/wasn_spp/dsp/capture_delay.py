@@ -1,8 +1,10 @@
 """A sound card's unknown delay, found by comparing when sounds begin here and at one reference device."""
 
+from functools import cache
+
 import numpy as np
 
-from wasn_spp.dsp.bands import LOW_BANDS, averaging
+from wasn_spp.dsp.bands import LOW_BANDS, averaging, total
 from wasn_spp.dsp.stft import BLOCK_FRAMES, HOP_S, power
 
 ONSET_STEP = 1.0  # dB, as onsets travel
@@ -20,6 +22,11 @@ _AGREEING_STRETCHES = 3
 _MIN_CORRELATION = 0.1
 _MIN_LEAD = 2.0  # of the peak over any other: a rhythm gives several peaks, and unrelated sounds no clear one
 _PEAK_FRAMES = 3  # half the width of a true peak
+
+
+@cache
+def _grouping(bins: int) -> np.ndarray:
+    return averaging(bins)[:, :LOW_BANDS].reshape(bins, ONSET_BANDS, -1).sum(-1)
 
 
 class CaptureDelay:
@@ -42,12 +49,11 @@ class CaptureDelay:
 
     def observe(self, block: int, spectra: np.ndarray) -> np.ndarray:
         """(channels, BLOCK_FRAMES, bins) spectra -> (BLOCK_FRAMES, ONSET_BANDS): by how many dB each band rose."""
-        bands = power(spectra).sum(0) @ averaging(spectra.shape[-1])[:, :LOW_BANDS]
-        levels = 10 * np.log10(bands.reshape(BLOCK_FRAMES, ONSET_BANDS, -1).sum(-1) + 1e-30)
+        levels = 10 * np.log10(total(power(spectra)) @ _grouping(spectra.shape[-1]) + 1e-30)
         before = self._levels if block == self._next_block else levels[:_RISE_FRAMES]
         rise = levels - np.concatenate([before, levels[:-_RISE_FRAMES]])
         self._levels, self._next_block = levels[-_RISE_FRAMES:], block + 1
-        self._own[block] = onsets = rise.clip(*_RISE_DB) - np.float32(_RISE_DB[0])
+        self._own[block] = onsets = np.minimum(np.maximum(rise, _RISE_DB[0]), _RISE_DB[1]) - _RISE_DB[0]
         if len(self._own) > _STRETCH_BLOCKS:
             del self._own[next(iter(self._own))]
         return onsets
@@ -77,7 +83,7 @@ class CaptureDelay:
         onsets = self._stretch.reshape(2, -1, ONSET_BANDS)
         own, reference = onsets = onsets - onsets.mean(1, keepdims=True)
         padded = np.pad(own, ((_REACH, _REACH), (0, 0)))
-        products = [np.vdot(padded[lag : lag + len(own)], reference) for lag in range(2 * _REACH + 1)]
+        products = np.correlate(padded.ravel(), reference.ravel())[::ONSET_BANDS]
         self._products = _MEMORY * self._products + products
         self._energies = _MEMORY * self._energies + np.square(onsets).sum((1, 2))
         correlation = self._products / (np.sqrt(self._energies.prod()) + 1e-9)

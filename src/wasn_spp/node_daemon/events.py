@@ -44,7 +44,6 @@ class Audio(NamedTuple):
     start: int  # the first sample's number: on the timeline in a replay, in the card's own count when live
     samples: np.ndarray  # (channels, count) float32
     arrived: float = 0.0  # live: the driver's clock when the last sample came
-    restart: bool = False  # live: the count has nothing to do with earlier pieces, as after reopening the card
 
 
 class AudioEnd(NamedTuple):

@@ -31,7 +31,7 @@ class Framer:
         channels, count = audio.samples.shape
         if channels > MAX_CHANNELS:
             raise UserError(f"a device may have at most {MAX_CHANNELS} channels, not {channels}: choose some of them")
-        if audio.restart or audio.start != self.end or not self._pieces or channels != len(self._pieces[0]):
+        if audio.start != self.end or not self._pieces or channels != len(self._pieces[0]):
             self._pieces, self._begin = [], audio.start
         self._pieces.append(audio.samples)
         self.end, self.ended = audio.start + count, False
@@ -82,8 +82,6 @@ class LiveFramer(Framer):
 
     def add(self, audio: Audio) -> None:
         super().add(audio)
-        if audio.restart:
-            self._arrivals = Floor(_JUMP_S)
         self._arrivals.add(audio.arrived, audio.arrived - self.end / self.rate)
         self._first_arrived, self._arrived = min(self._first_arrived, audio.arrived), audio.arrived
 

@@ -15,7 +15,7 @@ from wasn_spp.node_daemon import methods
 from wasn_spp.node_daemon.capture.microphone import Microphone
 from wasn_spp.node_daemon.config import Config
 from wasn_spp.node_daemon.discovery import interface_fault
-from wasn_spp.node_daemon.events import Audio, Condition, Peers, Settings
+from wasn_spp.node_daemon.events import Condition, Peers, Settings
 from wasn_spp.node_daemon.keys import NetworkKey
 from wasn_spp.node_daemon.live_method import LiveMethod
 from wasn_spp.node_daemon.local_frames import FramePublisher
@@ -63,7 +63,7 @@ def _close_or_exit(microphone: Microphone) -> None:
 
 
 class _Device:
-    """The loop's thread runs the node. A second thread feeds it audio, addresses and faults."""
+    """The loop's thread runs the node. A second thread tells it of addresses and faults."""
 
     def __init__(self, config: Config, key: NetworkKey, microphone: Microphone, stack: ExitStack) -> None:
         self._config, self._key, self._microphone = config, key, microphone
@@ -78,9 +78,8 @@ class _Device:
         if config.record:
             kept = config.model_dump(include={"mic_spacing", "mic_positions", "talker"}, exclude_none=True)
             self._recorder = stack.enter_context(closing(Recorder(config.record, config.name, rate, channels, kept)))
+            microphone.on_read = self._recorder.add
         self._finder = stack.enter_context(closing(PeerFinder(config, key)))
-        self._delivered = threading.Event()
-        microphone.on_delivery = self._delivered.set
         self._logged: dict[str, float] = {}
 
         heard = f'"{microphone.input.name}", channels {list(microphone.channels)} at {microphone.card_rate:.0f} Hz'
@@ -107,29 +106,22 @@ class _Device:
         """Until `stopping`, or until this device has to take another name."""
         config, ended = self._config, threading.Event()
         frames = FramePublisher(transport.context, self._key, config.port) if config.local_frames else None
-        daemon = Daemon(self._create(self._finder.name, frames).node, transport, clock=_CLOCK)
-        with closing(daemon), ThreadPoolExecutor(1, "feeder") as pool:
-            feeder = pool.submit(self._feed, daemon, ended)
+        daemon = Daemon(self._create(self._finder.name, frames).node, transport, clock=_CLOCK, card=self._microphone)
+        self._microphone.on_ready = transport.ring
+        with closing(daemon), ThreadPoolExecutor(1, "review") as pool:
+            review = pool.submit(self._review, daemon, ended)
             try:
-                daemon.run(until=lambda: stopping.is_set() or feeder.done())
+                daemon.run(until=lambda: stopping.is_set() or review.done())
             finally:
                 ended.set()
-            feeder.result()
+            review.result()
 
-    def _feed(self, daemon: Daemon, ended: threading.Event) -> None:
-        began = review_at = time.monotonic()
+    def _review(self, daemon: Daemon, ended: threading.Event) -> None:
+        began = time.monotonic()
         addresses: dict[str, str] = {}
         faults: list[str] = []
         while not ended.is_set() and self._finder.name == daemon.node.settings.name:
-            self._delivered.wait(_REVIEW_S)
-            self._delivered.clear()
-            for chunk in self._microphone.read():
-                daemon.post(Audio(*chunk))
-                if self._recorder:
-                    self._recorder.add(chunk.first, chunk.samples)
-            if (now := time.monotonic()) < review_at:
-                continue
-            review_at = now + _REVIEW_S
+            now = time.monotonic()
             self._finder.settle_name()
             if addresses != (addresses := self._finder.addresses()):
                 daemon.post(Peers(addresses))
@@ -139,6 +131,7 @@ class _Device:
                     daemon.post(Condition(f"device {index}", current[index] if index < len(current) else ""))
                 self._log(now, [fault for fault in current if fault not in faults])
                 faults = current
+            ended.wait(_REVIEW_S)
 
     def _faults(self, alone: bool) -> list[str]:
         faults = [*self._microphone.faults, *self._finder.faults(), self._recorder.fault if self._recorder else ""]

@@ -1,10 +1,11 @@
-"""The daemon's event loop: a node on a transport, with audio that is posted to it or read from a recording."""
+"""The daemon's event loop: a node on a transport, with audio from a sound card or a recording."""
 
 import logging
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from math import inf
+from typing import Protocol
 
 from wasn_spp.node_daemon.events import Audio, AudioEnd, Event, Tick, Usage
 from wasn_spp.node_daemon.node import Node
@@ -17,7 +18,17 @@ _MAX_SLEEP_S = 0.5  # so that `until` is asked now and then
 _BACKLOG_SLEEP_S = 0.005
 _USAGE_S = 1.0
 _TICK = Tick()
-_MAX_POSTED = 4096  # events; far more audio than a node that has fallen behind could still use
+
+
+class Card(Protocol):
+    """Live audio. It rings the transport once it is `ready`, so that the loop wakes for it once a block."""
+
+    def expect(self, end: int | None) -> None: ...
+
+    @property
+    def ready(self) -> bool: ...
+
+    def read(self) -> list[Audio]: ...
 
 
 def play(recording: Iterator[Audio], node: Node, now: float) -> bool:
@@ -35,21 +46,19 @@ class Daemon:
         transport: Transport,
         recording: Iterable[Audio] | None = None,
         clock: Callable[[], float] = time.monotonic,
+        card: Card | None = None,
     ) -> None:
-        self.node, self._transport, self._clock = node, transport, clock
+        self.node, self._transport, self._clock, self._card = node, transport, clock, card
         self._recording = None if recording is None else iter(recording)
-        self._posted: deque[Event] = deque(maxlen=_MAX_POSTED)
-        self._needed: int | None = None
+        self._posted: deque[Event] = deque()
         self._stopping = False
         self._usage_due = -inf
         transport.dropped = node.counters.dropped
 
     def post(self, event: Event) -> None:
-        """From any thread. Audio wakes the loop only once it completes a block."""
+        """From any thread."""
         self._posted.append(event)
-        needed = self._needed
-        if not isinstance(event, Audio) or event.restart or (needed is not None and _end(event) >= needed):
-            self._transport.ring()
+        self._transport.ring()
 
     def stop(self) -> None:
         """Safe in any thread or signal handler."""
@@ -57,14 +66,16 @@ class Daemon:
         self._transport.ring()
 
     def run(self, until: Callable[[], bool] | None = None) -> None:
-        transport, clock = self._transport, self._clock
+        transport, clock, card = self._transport, self._clock, self._card
         wake = clock()
         while not self._stopping and (transport.backlog or not (until and until())):
-            sleep_s = 0.0 if self._posted and self._posted_audio_is_due() else min(wake - clock(), _MAX_SLEEP_S)
+            sleep_s = 0.0 if card and card.ready else min(wake - clock(), _MAX_SLEEP_S)
             for received in transport.receive(_BACKLOG_SLEEP_S if transport.backlog else sleep_s):
                 self._step(received)
             while self._posted:
                 self._step(self._posted.popleft())
+            for audio in card.read() if card and card.ready else ():
+                self._step(audio)
             if transport.backlog:  # a fast replay waits for its subscriber
                 wake = clock()
                 continue
@@ -72,15 +83,10 @@ class Daemon:
                 self._usage_due = clock() + _USAGE_S
                 self._step(Usage(time.process_time()))
             wake = self._step(_TICK)
-            self._needed = self.node.samples_needed
-            if self._recording and self._needed is not None:
+            if card:
+                card.expect(self.node.samples_needed)
+            elif self._recording and self.node.samples_needed is not None:
                 play(self._recording, self.node, wake := clock())
-                self._needed = None
-
-    def _posted_audio_is_due(self) -> bool:
-        """It may have come while `_needed` was out of date."""
-        last = self._posted[-1]
-        return isinstance(last, Audio) and self._needed is not None and _end(last) >= self._needed
 
     def _step(self, event: Event) -> float:
         output = self.node.step(self._clock(), event)
@@ -102,7 +108,3 @@ class Daemon:
         if not self._transport.context.closed:
             self._send(self.node.leave())
             self._transport.close()
-
-
-def _end(audio: Audio) -> int:
-    return audio.start + audio.samples.shape[1]

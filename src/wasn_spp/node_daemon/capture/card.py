@@ -87,7 +87,7 @@ def open_stream(source: Input, channels: Sequence[int], rate: int, callback: Cal
     for card_rate in dict.fromkeys([rate, source.rate, *_COMMON_RATES]):
         stream = None
         try:
-            stream = portaudio().InputStream(
+            stream = portaudio().RawInputStream(
                 device=source.number,
                 channels=count,
                 samplerate=card_rate,

@@ -1,6 +1,12 @@
 """Cleaning and judging a device's channels. Every test compares them with each other, since gains differ widely."""
 
+from itertools import compress
+from math import isfinite
+from operator import eq
+
 import numpy as np
+
+from wasn_spp.dsp.bands import total
 
 SILENT_DB = -200.0  # stands for exact zeros
 NO_SIGNAL = "no signal: the input gives only zeros. Unmute it, and check that this program may use the microphone"
@@ -9,7 +15,7 @@ _OFFSET_S = 0.5  # time constant of the DC offset's estimate
 _DEAD_DB = 40.0  # below the loudest channel; microphones of one array are within a few dB
 _STEADY_DB, _LIVELY_DB = 3.0, 10.0  # a level's range in one review: of electrical noise, and of a room with a sound
 _FULL_SCALE = 0.999
-_CLIPPED_SHARE = 0.1  # of chunks; one bang on the table is not a wrong gain
+_CLIPPED_SHARE = 0.15  # of chunks; one bang on the table is not a wrong gain
 
 
 class ChannelWatch:
@@ -25,16 +31,18 @@ class ChannelWatch:
 
     def clean(self, samples: np.ndarray) -> np.ndarray:
         """(channels, n) -> the same without DC offset or non-finite values, and with noisy channels muted."""
-        if not np.isfinite(samples.sum()):
-            samples = np.nan_to_num(samples, posinf=0, neginf=0).clip(-1, 1)
-        count = samples.shape[1]
-        low, high, mean = samples.min(1), samples.max(1), samples.sum(1) / count
-        self._offset = mean if self._offset is None else self._offset
-        self._offset += (mean - self._offset) * min(1.0, count / (self._rate * _OFFSET_S))
-        cleaned = samples - np.where(low == high, low, self._offset)[:, None]
+        count, sums = samples.shape[1], total(samples, 1, keepdims=True)
+        if not isfinite(total(sums, None)):
+            return self.clean(np.nan_to_num(samples, posinf=0, neginf=0).clip(-1, 1))
+        lows, highs = np.minimum.reduce(samples, 1).tolist(), np.maximum.reduce(samples, 1).tolist()
+        self._offset = sums / count if self._offset is None else self._offset
+        self._offset += (sums / count - self._offset) * min(1.0, count / (self._rate * _OFFSET_S))
+        cleaned = samples - self._offset
+        for channel in compress(range(len(lows)), map(eq, lows, highs)):
+            cleaned[channel] = 0
 
-        self._powers.append(np.einsum("cn,cn->c", cleaned, cleaned) / count)
-        self._clipped += bool(max(high.max(), -low.min()) >= _FULL_SCALE)
+        self._powers.append(total(cleaned * cleaned, 1) / count)
+        self._clipped += max(max(highs), -min(lows)) >= _FULL_SCALE
         self._seen += count
         if self._seen >= _REVIEW_S * self._rate:
             self._review(samples)

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,25 +14,21 @@ from wasn_spp.errors import UserError
 from wasn_spp.node_daemon.capture import card
 from wasn_spp.node_daemon.capture.channels import SILENT_DB, ChannelWatch
 from wasn_spp.node_daemon.capture.counter import SampleCounter
+from wasn_spp.node_daemon.events import Audio
 
 STALL_S = 2.0  # without a delivery; a sound server can take 1.7 s over its first
 RETRY_S = 1.0
 CLOSE_S = 1.0  # closing hangs for as long as a sound server is frozen
 _QUEUE_S = 4.0
-_WAKE_EVERY = 2  # deliveries; waking the reader for each would double its cost to save 8 ms on average
+_MOST_UNREAD = 5  # deliveries; a little over a block
 
 log = logging.getLogger(__name__)
 
 
-class Chunk(NamedTuple):
-    first: int  # the number of its first sample; numbers jump over gaps
-    samples: np.ndarray  # (channels, n) float32 at the analysis rate
-    arrived: float  # when its last sample reached us, by the microphone's clock function
-
-
 class _Delivery(NamedTuple):
     serial: int  # skips one wherever audio is missing
-    frames: np.ndarray  # (n, the card's channels)
+    frames: bytes  # (n, the card's channels) float32
+    length: int
     arrived: float
 
 
@@ -43,7 +40,9 @@ class Microphone:
     ) -> None:
         self.input = card.find_input(name)
         self.channels = self.input.choose_channels(channels)
-        self.on_delivery: Callable[[], object] = lambda: None  # called on PortAudio's thread
+        self.on_ready: Callable[[], object] = lambda: None  # called on PortAudio's thread
+        self.on_read: Callable[[int, np.ndarray], object] = lambda first, samples: None
+        self._awaited = _MOST_UNREAD
         self._name, self._rate, self._clock = name, rate, clock
         self._queue: deque[_Delivery] = deque(maxlen=round(_QUEUE_S / card.PERIOD_S))  # when full, the oldest goes
         self._serial = self._serial_read = self._gaps_logged = 0
@@ -63,12 +62,21 @@ class Microphone:
         self.card_rate, self._last_heard, self._trouble = stream.samplerate, self._clock(), ""
         return stream
 
-    def _deliver(self, frames: np.ndarray, _count: int, _times: object, status: Any) -> None:
+    def _deliver(self, frames: Any, count: int, _times: object, status: Any) -> None:
         self._serial += 2 if status.input_overflow else 1
         self._last_heard = self._clock()
-        self._queue.append(_Delivery(self._serial, frames.copy(), self._last_heard))
-        if self._serial % _WAKE_EVERY == 0 or status.input_overflow:
-            self.on_delivery()
+        self._queue.append(_Delivery(self._serial, bytes(frames), count, self._last_heard))
+        if len(self._queue) == self._awaited:
+            self.on_ready()
+
+    def expect(self, end: int | None) -> None:
+        """Be `ready` when the samples should reach `end`, and in any case after about a block."""
+        missing = None if end is None or self._next is None else (end - self._next) / self._rate / card.PERIOD_S
+        self._awaited = _MOST_UNREAD if missing is None else min(max(ceil(missing), 1), _MOST_UNREAD)
+
+    @property
+    def ready(self) -> bool:
+        return len(self._queue) >= self._awaited
 
     def _stalled(self) -> bool:
         return self._clock() - self._last_heard > STALL_S
@@ -90,9 +98,9 @@ class Microphone:
         if self._stream:
             self._stream.close()
 
-    def read(self) -> list[Chunk]:
+    def read(self) -> list[Audio]:
         """All that has arrived since the last call, as one chunk unless it has gaps. Never waits."""
-        chunks: list[Chunk | None] = []
+        chunks: list[Audio | None] = []
         run: list[_Delivery] = []
         end_s = 0.0
         while self._queue:
@@ -100,7 +108,7 @@ class Microphone:
             if delivery.serial != self._serial_read + 1:
                 self._counter.interrupt()
             self._serial_read = delivery.serial
-            if self._counter.count(len(delivery.frames) / self.card_rate, delivery.arrived):
+            if self._counter.count(delivery.length / self.card_rate, delivery.arrived):
                 run.append(delivery)
                 end_s = self._counter.end_s
             else:
@@ -111,10 +119,11 @@ class Microphone:
             log.warning("samples were lost (gap %d). If this goes on, the device is too busy", self.gaps)
         return [chunk for chunk in [*chunks, self._convert(run, end_s)] if chunk]
 
-    def _convert(self, run: list[_Delivery], end_s: float) -> Chunk | None:
+    def _convert(self, run: list[_Delivery], end_s: float) -> Audio | None:
         if not run:
             return None
-        frames = np.concatenate([delivery.frames for delivery in run]).take(self.channels, axis=1)
+        frames = np.frombuffer(b"".join([delivery.frames for delivery in run]), "f4")
+        frames = frames.reshape(sum([delivery.length for delivery in run]), -1).take(self.channels, axis=1)
         if self._next is None:
             self._next = round((end_s - len(frames) / self.card_rate) * self._rate)
             self._resampler = None
@@ -126,7 +135,8 @@ class Microphone:
             return None
         first, self._next = self._next, self._next + len(frames)
         held_s = end_s - self._next / self._rate  # still inside the resampler
-        return Chunk(first, self._watch.clean(np.ascontiguousarray(frames.T)), run[-1].arrived - held_s)
+        self.on_read(first, samples := self._watch.clean(np.ascontiguousarray(frames.T)))
+        return Audio(first, samples, run[-1].arrived - held_s)
 
     @property
     def gaps(self) -> int:
