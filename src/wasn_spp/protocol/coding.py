@@ -74,9 +74,9 @@ class Means(Mapping[str, Mean]):
             raise KeyError(key)
         return mean
 
-    def get(self, key: str, default: None = None) -> Mean | None:  # type: ignore[override]
+    def get(self, key: str, default: Mean | None = None) -> Mean | None:  # type: ignore[override]
         if (item := self.packed.get(key)) is None:
-            return None
+            return default
         values = np.ndarray(item.shape, _CODE if item.step else FLOAT, self._inflated.get(key, item.data))
         return Mean(np.multiply(values, item.step, dtype=FLOAT) if item.step else values, float(item.weight))
 
