@@ -3,6 +3,7 @@
 import sys
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from tests.scenes import device_names, make_scene
 from wasn_spp.dsp.stft import HOP_S
@@ -30,6 +31,15 @@ def speech_until_found_s(scene, outcome, talker):
     active = scene.active[talker, : outcome.activity.shape[1]]
     row = max(outcome.activity, key=lambda row: np.corrcoef(row, active)[0, 1])
     return active[: np.argmax(row > 0)].sum() * HOP_S
+
+
+def labels_kept(scene, outcome):
+    """The least share of anyone's speech that goes to their own label, where they speak alone and a label is active."""
+    active = scene.active[:, : outcome.activity.shape[1]]
+    labelled = (outcome.activity == outcome.activity.max(0)) & (outcome.activity > 0.5)
+    counts = (active & (active.sum(0) == 1)).astype(int) @ labelled.T
+    talkers, labels = linear_sum_assignment(counts, maximize=True)
+    return min(counts[talkers, labels] / counts[talkers].sum(1)) if len(talkers) == len(active) else 0.0
 
 
 def newcomer(wait_s, during, seed=0):
@@ -79,7 +89,8 @@ def main(*chosen):
         scene = cases[name][0]()
         outcome = listen(scene)
         found_s = [round(float(speech_until_found_s(scene, outcome, talker)), 1) for talker in range(len(scene.dry))]
-        print(f"{name}: {outcome.talkers} for {cases[name][1]}; seconds of speech until found {found_s}", flush=True)
+        print(f"{name}: {outcome.talkers} for {cases[name][1]}; seconds of speech until found {found_s}", end="; ")
+        print(f"at least {labels_kept(scene, outcome):.0%} of each one's speech has their label", flush=True)
 
 
 if __name__ == "__main__":

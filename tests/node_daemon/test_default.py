@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests import meetings
-from tests.meetings import listen, speaker, speech_until_found_s
+from tests.meetings import labels_kept, listen, speaker, speech_until_found_s
 from tests.scenes import make_scene
 from wasn_spp.dsp import trained
 from wasn_spp.dsp.stft import BLOCK_S, HOP_S
@@ -92,14 +92,24 @@ def test_a_newcomer_is_found_within_2_s_and_the_first_talker_keeps_their_label(d
     assert speaker(outcome, 25.5, 28) == "t1"
 
 
-def test_a_talker_who_walks_across_the_room_keeps_their_label():
-    outcome = listen(meetings.walker(25))
+@pytest.mark.parametrize("seconds", [15, 25])
+def test_a_talker_who_walks_across_the_room_keeps_their_label(seconds):
+    outcome = listen(meetings.walker(seconds))
     assert outcome.talkers == ["t1"]
-    assert speaker(outcome, 22, 25) == "t1"
+    assert speaker(outcome, seconds - 3, seconds) == "t1"
 
 
 def test_four_at_a_table_with_a_quiet_guest_give_four_labels():
     assert len(listen(meetings.table_with_guest(40)).talkers) == 4
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_people_who_join_in_after_a_neighbours_monologue_do_not_take_over_a_label(seed):
+    turns = [(1, 0.5, 14), (0, 14.5, 26), (2, 26.3, 36), (3, 36.2, 42), (1, 42.5, 46), (0, 46.2, 50)]
+    scene = make_scene(seconds=50, seats=meetings.TABLE, near_m=0.3, turns=turns, seed=seed)
+    outcome = listen(scene)
+    assert [speaker(outcome, start + 2, end) for _, start, end in turns] == ["t1", "t2", "t3", "t4", "t1", "t2"]
+    assert labels_kept(scene, outcome) > 0.7
 
 
 def test_two_people_at_laptops_1_m_apart_give_two_labels():

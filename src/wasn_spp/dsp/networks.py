@@ -8,6 +8,7 @@ import numpy as np
 import onnxruntime
 
 from wasn_spp.dsp.bands import BANDS, EDGES, LOW_BANDS
+from wasn_spp.dsp.likeness import KEPT_BLOCKS
 from wasn_spp.dsp.stft import BLOCK_FRAMES
 
 BINS = int(EDGES[-1])  # the networks take 16 kHz analysis; at 8 kHz the upper bins hold ABSENT_DB
@@ -19,7 +20,7 @@ SCOUT_INPUTS = {
     "pitch": (BLOCK_FRAMES, PITCH_BINS.stop - PITCH_BINS.start),  # its fine_db
     "room": (2 * BLOCK_FRAMES + 2, LOW_BANDS),  # the mean over all devices, then Crosstalk.explain
 }
-REFEREE_INPUTS = {"figures": (44,)}  # see the default method's referee.py
+REFEREE_INPUTS = {"figures": (74,), "course": (2 * KEPT_BLOCKS, 22)}  # see the default method's referee.py
 DECISION_INPUTS = {
     "fine": (2 * BLOCK_FRAMES, BINS),  # the talker's mean, then the loudest other talker as it reaches this one's lead
     "bands": (3 * BLOCK_FRAMES + 3, BANDS),  # their lead, the loudest other lead, all devices, PSDs and shape

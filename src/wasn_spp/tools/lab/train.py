@@ -26,7 +26,6 @@ from wasn_spp.tools.lab.training.hearings import hearings
 from wasn_spp.tools.lab.training.lessons import DecisionLesson, RefereeLesson, ScoutLesson
 
 _SCENE_S, _HEARING_S = 24, 32
-_HEARING_WALKING_SHARE = 0.3  # the referee alone has to tell a walker from a newcomer
 _FIRST_ROUND = 0.2  # of the scenes and the scout's steps: before there is a scout, the truth stands in for it
 
 Recorder = Callable[[Scene, Rng], dict[str, np.ndarray]]
@@ -98,7 +97,7 @@ def run(args: argparse.Namespace) -> None:
     fit(scout, ScoutLesson(files), args.scout_steps, args.seed, work / "scout.pt")
     export(scout, args.out / trained.SCOUT)
     # Calm scenes mostly have one device, which gives the referee nothing to judge.
-    scene = partial(random_scene, corpus, seconds=_HEARING_S, walking_share=_HEARING_WALKING_SHARE)
+    scene = partial(random_scene, corpus, seconds=_HEARING_S, eventful=True)
     heard = [work / f"{n:05}.npz" for n in range(args.scenes, 2 * args.scenes) if n % CALM_EVERY]
     _make_examples(heard, args.seed, scene, partial(hearings, scout_file=args.out / trained.SCOUT))
     steps = len(heard)  # with more, it learns the scenes by heart

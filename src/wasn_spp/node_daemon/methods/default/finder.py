@@ -9,7 +9,7 @@ import numpy as np
 from wasn_spp.node_daemon.methods.default import records
 from wasn_spp.node_daemon.methods.default.follower import Findings
 from wasn_spp.node_daemon.methods.default.records import Record
-from wasn_spp.node_daemon.methods.default.referee import Referee, figures
+from wasn_spp.node_daemon.methods.default.referee import Question, Referee
 from wasn_spp.node_daemon.methods.default.streams import RIVALS
 from wasn_spp.protocol.average import Contribution, Mean
 from wasn_spp.protocol.talkers import Proposal, Table
@@ -33,11 +33,12 @@ ADOPTION_DB = 6.0  # below the talker that the device hears best
 CLOSER_DB = 8.0  # times the blocks compared: a device that seems this much closer than a lead asks the referee
 
 # The referee's chances
-SAME = 0.93  # above which unexplained speech is a known talker's
-WALKING = 0.3  # of the chance of being nearer is added to that: a walker who is taken for new stays two
-NEARER = 0.7  # above which a device takes a talker over
-MERGE = 0.65
-DOUBT_REVIEWS = 3  # the chance for a merge is a mean over about this many
+SAME = 0.85  # above which unexplained speech is a known talker's
+WALKED = 0.25  # above which it is taken for a walker's. A sitter who is found twice is merged, but a walker stays two
+NEARER = 0.88  # above which a device takes a talker over
+WALKERS_BONUS = 0.3  # of the chance that they have walked is added to that. A sitter is served well enough as it is
+MERGE = 0.46
+DOUBT_REVIEWS = 7  # the chance for a merge is a mean over about this many, starting from 0
 
 LEARNING_BLOCKS = 24  # until they have learned each other's cross-talk, two leads of one talker are both sure
 YOUNG_BLOCKS = 500  # after 32 s of anybody's speech two talkers are never merged, however long one is silent
@@ -90,7 +91,7 @@ class Finder:
         """Not from blocks in which a lead is merely late: its talker would look new."""
         gone = [record.orphaned for record in self._records.values()]
         for present, novelty, closeness_db in zip(
-            findings.present, findings.novelty, findings.closeness_db, strict=True
+            findings.reported.present, findings.novelty, findings.closeness_db, strict=True
         ):
             if all(map(or_, present, gone)):
                 gain = _evidence(novelty, 0 if self._records else FIRST_DOUBT)
@@ -132,10 +133,11 @@ class Finder:
         convinced = self._is_convinced(rivals)
         closer = any(record.closer_db * record.compared > CLOSER_DB for record in known) and self._review_is_due()
         if table.talkers and (convinced or closer):
-            same, nearer = self._ask(findings, None)
+            same, nearer, walked = self._ask(findings, None)
+            nearer = nearer + WALKERS_BONUS * walked
             if nearer[row := int(nearer.argmax())] > NEARER and not table.talkers[row].name:
                 return Proposal("lead", self._device, float(nearer[row]), table.version, table.talkers[row].id)
-            convinced &= bool((same + WALKING * nearer).max() < SAME)
+            convinced &= bool(same.max() < SAME and walked.max() < WALKED)
         complete = self._talker_count is not None and len(table.talkers) >= self._talker_count
         return Proposal("new", self._device, self._closeness_db, table.version) if convinced and not complete else None
 
@@ -165,9 +167,9 @@ class Finder:
         ]
         if talkers[own].name or not young or not self._review_is_due():
             return None
-        same, nearer = self._ask(findings, own)
+        same, nearer, _ = self._ask(findings, own)
         for row in young:
-            doubt = self._doubts.get(row, 0.5)
+            doubt = self._doubts.get(row, 0.0)
             self._doubts[row] = doubt + (same[row] - doubt) / DOUBT_REVIEWS
         if self._doubts[row := max(young, key=self._doubts.__getitem__)] < MERGE:
             return None
@@ -175,5 +177,5 @@ class Finder:
         return Proposal("merge", self._device, score, self._table.version, talkers[own].id, talkers[row].id)
 
     def _ask(self, findings: Findings, own: int | None) -> np.ndarray:
-        """(2, talkers)"""
-        return self._referee(figures(findings, list(self._records.values()), own, self._evidence)).T
+        """(3, talkers)"""
+        return self._referee(Question(findings, list(self._records.values()), own, self._evidence)).T

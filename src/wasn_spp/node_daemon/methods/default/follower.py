@@ -7,19 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from wasn_spp.dsp.bands import EDGES, LOW_BANDS, decibels, linear, total
-from wasn_spp.dsp.likeness import Likeness, envelopes
+from wasn_spp.dsp.likeness import SOUND
 from wasn_spp.dsp.listener import Observation
 from wasn_spp.dsp.mixing import TAIL_DECAY, Crosstalk, ReceivedPower, Sources, carried_over, running_mean
 from wasn_spp.dsp.networks import PITCH_BINS
 from wasn_spp.dsp.stft import BLOCK_FRAMES
 from wasn_spp.node_daemon.methods.default import streams
 from wasn_spp.node_daemon.methods.default.streams import UNHEARD_DB, Leads
+from wasn_spp.node_daemon.pacing import FAST_AHEAD
 from wasn_spp.protocol.average import Mean
 from wasn_spp.protocol.talkers import Table
 
 LAG_BLOCKS = 4  # a lead reports on the block this far back, which it has concluded however the node is driven
 BATCH_BLOCKS = 8  # are judged together, at little more than the cost of one
-_USUAL_LEAD_BLOCKS = 2  # by which hearing is ahead of concluding
 _LOUD = 4.0  # times the noise
 _KEPT_BLOCKS = 24  # more than can await their result
 _WIDTHS = np.diff(EDGES)[:LOW_BANDS].astype("f4")
@@ -32,26 +32,33 @@ class Heard:
     """One block at this device. All but the observation is set once the block has been judged."""
 
     observation: Observation
-    cells: np.ndarray | None = None  # of its Sources; void after the talkers change
-    leads: np.ndarray | None = None  # their `envelopes`
+    # Void after the talkers change:
+    cells: np.ndarray | None = None  # of its Sources
+    sounds: np.ndarray | None = None  # (1 + talkers, *SOUND): at this device, and at each lead if none is missing
     power: float = 0.0  # above the noise, in all low bands
     novelty: float = 0.0
     closeness_db: float = 0.0
 
 
+class Reported(NamedTuple):
+    """The blocks that the leads have now reported on. Lists go by block, and then by talker as in the table."""
+
+    present: list[list[bool]]  # whose lead was heard from
+    activity: list[list[float]]
+    share: list[list[float]]  # how surely each talker was what this device heard
+    closer_db: list[list[float]]  # this device's closeness to what it heard, less each lead's
+    novelty: list[float]  # this device's
+    sounds: list[np.ndarray | None]
+
+
 class Findings(NamedTuple):
-    """What a few blocks tell the talker finder. Lists go by block, and then by talker in the order of the table."""
+    """What a few blocks tell the talker finder."""
 
     novelty: list[float]  # the chance of speech near this device that the other leads' talkers do not explain
     closeness_db: list[float]  # to whatever it hears; only differences between devices mean anything
-    reported_novelty: list[float]  # LAG_BLOCKS earlier, which is what the following lists are about
-    present: list[list[bool]]  # whose lead was heard from
-    activity: list[list[float]]  # as the leads report it
-    share: list[list[float]]  # how surely each talker was what this device heard
-    closer_db: list[list[float]]  # this device's closeness to what it heard, less each lead's
+    reported: Reported  # LAG_BLOCKS earlier
     snr_db: np.ndarray  # (talkers,) how this device hears each
     leads_snr_db: np.ndarray  # (leads, talkers) how each lead does
-    likeness: Callable[[], np.ndarray]  # seldom needed
 
 
 class Follower:
@@ -60,7 +67,7 @@ class Follower:
         self.heard: dict[int, Heard] = {}  # by block, oldest first
         self._next = 0  # the block after the last one heard
         self._waiting: dict[int, Mapping[str, Mean]] = {}  # concluded, and not yet judged
-        self._crosstalk, self._received, self._likeness = Crosstalk(), ReceivedPower(), Likeness()
+        self._crosstalk, self._received = Crosstalk(), ReceivedPower()
         self._table = Table()
         self._pairs: list[tuple[int, str]] = []
         self._own: int | None = None  # the row of the talker that this device leads
@@ -91,7 +98,7 @@ class Follower:
         owed = self._own is not None and next(iter(self._waiting)) + LAG_BLOCKS <= self._next
         ripe = self._own is None and (block % BATCH_BLOCKS == 0 or len(self._waiting) >= BATCH_BLOCKS)
         first_words = not table.talkers and block in self._waiting and _is_loud(self.heard[block].observation)
-        in_time = self._next - block <= _USUAL_LEAD_BLOCKS  # hurrying would make a busy device later still
+        in_time = self._next - block <= FAST_AHEAD  # hurrying would make a busy device later still
         if not (((hurry or first_words) and in_time) or owed or ripe or table != self._table):
             return None
         waiting, self._waiting = {b: kept for b, kept in self._waiting.items() if b in self.heard}, {}
@@ -107,18 +114,16 @@ class Follower:
             self._learn(earlier, activity, loudness)
             self._weigh(heard[-1].observation.noise, leads)
         parts = self._powers * loudness * [[then is not None] for then in earlier]
-        return Findings(
-            [now.novelty for now in heard],
-            [now.closeness_db for now in heard],
-            [then.novelty if then else 0 for then in earlier],
+        reported = Reported(
             leads.present.tolist(),
             activity.tolist(),
             (activity * parts / (total(parts, 1, keepdims=True) + 1e-30)).tolist(),
             ([[then.closeness_db if then else 0] for then in earlier] - closeness_db).tolist(),
-            self.snr_db,
-            self.leads_snr_db,
-            self._likeness.measure,
+            [then.novelty if then else 0 for then in earlier],
+            [then.sounds if then else None for then in earlier],
         )
+        novelty, own_closeness_db = [now.novelty for now in heard], [now.closeness_db for now in heard]
+        return Findings(novelty, own_closeness_db, reported, self.snr_db, self.leads_snr_db)
 
     def _scout_blocks(self, heard: list[Heard], everyone_db: np.ndarray, leads: Leads, table: Table) -> None:
         """Fit the leads' energies to this device's, and ask the scout about what is left."""
@@ -132,10 +137,12 @@ class Follower:
             "pitch": np.array([each.fine_db[:, PITCH_BINS] for each in observations]),
             "room": np.concatenate([everyone_db[..., :LOW_BANDS], self._crosstalk.explain(sources, noise)], 1),
         }
-        powers, scores = ((energy - noise) @ _WIDTHS).tolist(), self._scout(inputs)[0].tolist()
-        there = envelopes(sources.cells[:, :, 0], leads.bands_db)
-        for row, now in enumerate(heard):
-            now.cells, now.leads, now.power = sources.cells[row], there[row], powers[row]
+        excess, sounds = energy - noise, np.empty((len(heard), 1 + len(table.talkers), *SOUND), "f4")
+        sounds[:, 0, :-1], sounds[:, 0, -1] = inputs["own"][:, :-1, :LOW_BANDS], np.maximum(excess, 0)
+        sounds[:, 1:, :-1], sounds[:, 1:, -1] = leads.bands_db, sources.cells[:, :, 0]
+        powers, scores = (excess @ _WIDTHS).tolist(), self._scout(inputs)[0].tolist()
+        for row, (now, present) in enumerate(zip(heard, leads.present.tolist(), strict=True)):
+            now.cells, now.sounds, now.power = sources.cells[row], sounds[row] if all(present) else None, powers[row]
             now.novelty, now.closeness_db = scores[row]
 
     def _sources(self, direct: np.ndarray) -> Sources:
@@ -154,14 +161,9 @@ class Follower:
         if len(usable) < len(earlier):
             activity, loudness = activity[list(usable)], loudness[list(usable)]
         cells = np.array([then.cells for then in usable.values()])
-        observations = [then.observation for then in usable.values()]
-        energy, noise = _low_bands(observations)
-        novelty, power = np.array([(then.novelty, then.power) for then in usable.values()], "f4").T
-        levels_db = np.array([each.levels_db for each in observations])[:, :-1, :LOW_BANDS]
-        here, there = envelopes(np.maximum(energy - noise, 0), levels_db), [then.leads for then in usable.values()]
+        energy, noise = _low_bands([then.observation for then in usable.values()])
         self._crosstalk.learn(cells, energy, noise, activity)
-        self._likeness.learn(here, np.array(there), activity, novelty)
-        self._received.learn(loudness, activity, power)
+        self._received.learn(loudness, activity, np.array([then.power for then in usable.values()]))
 
     def _weigh(self, noise: np.ndarray, leads: Leads) -> None:
         self._powers, self.leads_snr_db = self._received.solve(), leads.snr_db[-1]
@@ -178,13 +180,12 @@ class Follower:
             return
         self._unstarted = {pair for pair in missing if pair in self._unstarted or pair not in self._pairs}
         self._crosstalk.follow([(pair, pair in self._unstarted) for pair in pairs], noise / lead_noise)
-        self._likeness.follow(pairs)
         self._tails = carried_over(self._tails, self._pairs, pairs, np.zeros((len(pairs), LOW_BANDS), "f4"))
         self._pairs, self._own = pairs, next((row for row, (_, lead) in enumerate(pairs) if lead == self._device), None)
         self._received.follow(self.ids)
         self._powers = self.snr_db = np.zeros(len(pairs))
         for kept in self.heard.values():
-            kept.cells = None
+            kept.cells = kept.sounds = None
 
 
 def _is_loud(observation: Observation) -> bool:

@@ -1,17 +1,36 @@
 """What one device has seen of each talker in the table since it first heard of them."""
 
-from dataclasses import dataclass
+from collections import deque
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
 
+import numpy as np
+
+from wasn_spp.dsp.likeness import KEPT_BLOCKS
 from wasn_spp.node_daemon.methods.default.follower import Findings
 from wasn_spp.protocol.talkers import Table
 
 ORPHAN_BLOCKS = 8  # a lead that has sent nothing for half a second has gone
-_CLOSER_BLOCKS, _OWN_BLOCKS, _ALONE_BLOCKS = 80, 16, 200  # the memories of the running means
+_CLOSER_BLOCKS, _SPOKE_BLOCKS = 80, 200  # the memories of the running figures
 
 
 def sureness(chance: float) -> float:
     """Evidence is counted in blocks of sure speech. A chance of one half or less counts for nothing."""
     return 2 * chance - 1 if chance > 0.5 else 0
+
+
+class Moment(NamedTuple):
+    """A block of speech, as this device and one talker's lead heard it."""
+
+    here: np.ndarray  # see `likeness.SOUND`
+    there: np.ndarray
+    clock: int
+    weight: float  # the chance that it is of the kind that it is kept as
+    activity: float  # the talker's
+    novelty: float  # this device's
+    rivalry: float  # the summed activity of the other talkers
+    closer_db: float
 
 
 @dataclass(slots=True)
@@ -21,18 +40,14 @@ class Record:
     age: int = 0  # in blocks of anybody's speech, with every lead present
     led_for: int = 0  # how much of that was under this lead
     missing: int = 0  # blocks since their lead was heard from
-    # Fading counts of blocks with sure speech: theirs, both theirs and this device's own, and one without the other
-    spoke: float = 0.0
-    together: float = 0.0
-    they_alone: float = 0.0
-    own_alone: float = 0.0
+    clock: int = 0  # all blocks under this lead
+    spoke: float = 0.0  # a fading count of the blocks in which they surely did
     # While this device hears them:
     compared: float = 0.0  # blocks
     closer_db: float = 0.0  # this device against the lead
-    # While it hears speech that it calls its own:
-    own_blocks: float = 0.0
-    own_closer_db: float = 0.0
-    own_activity: float = 0.0  # theirs
+    # The latest speech that the device calls its own, and the latest of theirs that it does not. Silence drops none.
+    own: deque[Moment] = field(default_factory=partial(deque, maxlen=KEPT_BLOCKS))
+    theirs: deque[Moment] = field(default_factory=partial(deque, maxlen=KEPT_BLOCKS))
 
     @property
     def orphaned(self) -> bool:
@@ -52,27 +67,20 @@ def followed(records: dict[int, Record], table: Table) -> dict[int, Record]:
 
 
 def update(records: dict[int, Record], findings: Findings) -> None:
-    for present, activities, shares, closer, novelty in zip(
-        findings.present, findings.activity, findings.share, findings.closer_db, findings.reported_novelty, strict=True
-    ):
-        own, quiet = sureness(novelty), sureness(1 - novelty)
-        counts = all(present) and (own or max(activities, default=0) > 0.5)
-        for record, here, activity, share, closer_db in zip(
-            records.values(), present, activities, shares, closer, strict=True
-        ):
-            record.missing = 0 if here else record.missing + 1
+    for present, activities, shares, closer, novelty, sounds in zip(*findings.reported, strict=True):
+        counts = all(present) and max([novelty, *activities]) > 0.5
+        for row, record in enumerate(records.values()):
+            record.clock += 1
+            record.missing = 0 if present[row] else record.missing + 1
             if not counts:
                 continue
+            activity, share, closer_db = activities[row], shares[row], closer[row]
             record.age += 1
             record.led_for += 1
+            record.spoke += sureness(activity) - record.spoke / _SPOKE_BLOCKS
             record.compared += share * (1 - record.compared / _CLOSER_BLOCKS)
             record.closer_db += (closer_db - record.closer_db) * share / (record.compared + 1e-9)
-            sure, kept = sureness(activity), 1 - 1 / _ALONE_BLOCKS
-            record.spoke = record.spoke * kept + sure
-            record.together = record.together * kept + sure * own
-            record.they_alone = record.they_alone * kept + sure * quiet
-            record.own_alone = record.own_alone * kept + own * sureness(1 - activity)
-            if own:
-                record.own_blocks += own * (1 - record.own_blocks / _OWN_BLOCKS)
-                record.own_closer_db += (closer_db - record.own_closer_db) * own / record.own_blocks
-                record.own_activity += (activity - record.own_activity) * own / record.own_blocks
+            if sounds is not None and max(novelty, activity) > 0.5:
+                kind, weight = (record.own, novelty) if novelty > 0.5 else (record.theirs, activity * (1 - novelty))
+                facts = record.clock, weight, activity, novelty, sum(activities) - activity, closer_db
+                kind.append(Moment(sounds[0], sounds[row + 1], *facts))

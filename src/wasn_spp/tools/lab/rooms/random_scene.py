@@ -19,11 +19,13 @@ MAX_DEVICES = 9
 WALL_M = 0.15  # nothing is closer to a wall
 SEAT_TRIES = 50
 WALKING_SHARE, FIDGETING_SHARE = 0.08, 0.08  # of talkers; in a crowd, fewer walk
+EVENTFUL_WALKING_SHARE, LATE_SHARE = 0.6, 0.6  # of talkers, and of scenes
+PLAIN_SHARE = 0.4  # of eventful scenes are easy: a small and quiet room, with nothing wrong with the devices
 MAX_PLACES = 16  # on a walk: each costs a response
 
 
-def _room(rng: Rng) -> Room:
-    length = log_uniform(rng, 3.5, 22)
+def _room(rng: Rng, plain: bool) -> Room:
+    length = log_uniform(rng, 3.5, 10 if plain else 22)
     size = (length, max(3, length * rng.uniform(0.45, 1)), rng.uniform(2.4, 3.2 + length / 12))
     return Room(size, rng.uniform(0.15, 0.8 if rng.random() < 0.6 else 0.5), rng.uniform(0.55, 1))
 
@@ -109,12 +111,16 @@ def _snr_db(rng: Rng) -> float:
     return rng.uniform(*[(-3, 3), (3, 12), (12, 20), (20, 35)][rng.choice(4, p=[0.12, 0.4, 0.3, 0.18])])
 
 
-def random_scene(corpus: Corpus, seed: int, seconds: float, walking_share: float = WALKING_SHARE) -> Scene:
-    """The same seed and corpus give the same scene. Every talker in it says something."""
+def random_scene(corpus: Corpus, seed: int, seconds: float, eventful: bool = False) -> Scene:
+    """The same seed and corpus give the same scene. Every talker in it says something.
+
+    In an eventful one, many people walk or join late.
+    """
     calm = seed % CALM_EVERY == 0
     rng = np.random.default_rng(seed)
+    plain = eventful and rng.random() < PLAIN_SHARE
     rate = min(RATES) if rng.random() < 0.2 else max(RATES)
-    length, room = round(seconds * rate), _room(rng)
+    length, room = round(seconds * rate), _room(rng, plain)
     cast = [corpus.voices[index] for index in rng.permutation(len(corpus.voices))]
     count = min(rng.choice(len(TALKER_SHARES), p=TALKER_SHARES), len(cast))
     count = min(count, rng.choice([1, 1, 2, 3])) if calm else count
@@ -123,6 +129,8 @@ def random_scene(corpus: Corpus, seed: int, seconds: float, walking_share: float
         turns = voices.conversation(rng, count, seconds, log_uniform(rng, 1, 3), rng.uniform(1, 4))
     if turns and rng.random() < 0.2:  # the recording begins in mid-sentence
         turns[0] = turns[0][0], 0, turns[0][2]
+    if eventful and rng.random() < LATE_SHARE:
+        turns = voices.with_latecomers(rng, turns, count, seconds)
     dry = np.zeros((count, length), "f4")
     for talker in range(count):
         voice = voices.random_voice(rng, cast[talker], length, rate) * amplitude(rng.uniform(-uneven_db, uneven_db))
@@ -130,18 +138,19 @@ def random_scene(corpus: Corpus, seed: int, seconds: float, walking_share: float
     dry = dry[dry.any(1)]
 
     seats = _seats(rng, room, len(dry))
+    walking_share = EVENTFUL_WALKING_SHARE if eventful else WALKING_SHARE
     paths = [_path(rng, room, seat, seconds, walking_share / max(1, len(seats) - 1)) for seat in seats]
     acoustics = Acoustics(room, _arrays(rng, _spots(rng, room, seats, paths, calm)), rate, rng)
     stage = Stage(acoustics, dry, paths, [_facing(rng, acoustics, seat) for seat in seats])
 
     snr_db, common = _snr_db(rng), float(rng.choice([0, 1, rng.uniform(0.15, 0.85)], p=[0.1, 0.15, 0.75]))
-    snr_db += rng.uniform(5, 20) * calm
-    if calm and rng.random() < 0.5:
+    snr_db += rng.uniform(5, 20) * (calm or plain)
+    if (calm or plain) and rng.random() < 0.5:
         background = synthetic.steady(rng, length, rate) + synthetic.hum(rng, length, rate) * log_uniform(rng, 0.01, 1)
     else:
         background = noises.background(rng, corpus, cast[count:], length, rate)
     stage.add_background(unit(background), snr_db, common, rng.uniform(0, 5))
-    for _ in range(rng.choice(3, p=[0.55, 0.35, 0.1] if seats else [0.3, 0.4, 0.3])):
+    for _ in range(rng.choice(3, p=[0.55, 0.35, 0.1] if seats else [0.3, 0.4, 0.3]) * (not plain)):
         place = _beside(rng, room, acoustics.mics[rng.choice(acoustics.first)], log_uniform(rng, 0.15, 2))
         stage.add_source(noises.disturbance(rng, corpus, length, rate), place, rng.uniform(0, 24))
     for _ in range(rng.integers(1, 3) * calm):
@@ -149,8 +158,8 @@ def random_scene(corpus: Corpus, seed: int, seconds: float, walking_share: float
         texture = np.concatenate([noises.recorded(rng, corpus, length // 3, rate) for _ in range(3)])
         sounds = synthetic.fidgets(rng, length, rate, texture)
         stage.add_source(sounds, place, snr_db - rng.uniform(-8, max(snr_db, 5)))
-    if seats and cast[count:] and snr_db > NEXT_DOOR_DB and rng.random() < 0.3:
+    if seats and not plain and cast[count:] and snr_db > NEXT_DOOR_DB and rng.random() < 0.3:
         voice = noises.next_door(rng, cast[-1], length, rate)
         stage.add_source(voice, _anywhere(rng, room), rng.uniform(max(NEXT_DOOR_DB, snr_db - 3), snr_db + 10))
     stage.add_hiss(snr_db + rng.uniform(8, 40))
-    return stage.scene([devices.record(rng, sound, rate) for sound in stage.sounds])
+    return stage.scene(None if plain else [devices.record(rng, sound, rate) for sound in stage.sounds])

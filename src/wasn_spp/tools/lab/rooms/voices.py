@@ -75,6 +75,18 @@ def random_turns(rng: Rng, talkers: int, seconds: float) -> list[Turn]:
     return turns
 
 
+def with_latecomers(rng: Rng, turns: list[Turn], talkers: int, seconds: float) -> list[Turn]:
+    """All but one talker join at some time. Until then, one who is already there takes their turns."""
+    joins_s = np.sort(rng.uniform(0, 0.9 * seconds, talkers)) * (np.arange(talkers) > 0)
+    late: list[Turn] = []
+    for who, start_s, end_s in turns:
+        if start_s < joins_s[who]:
+            late.append((int(np.searchsorted(joins_s, start_s, "right")) - 1, start_s, min(end_s, joins_s[who])))
+        if end_s > joins_s[who]:
+            late.append((who, max(start_s, joins_s[who]), end_s))
+    return late
+
+
 def random_voice(rng: Rng, speech: np.ndarray, length: int, rate: int) -> np.ndarray:
     """Up to `length` gated samples of a corpus voice, at another pitch, colour and course of level."""
     speech = excerpt(rng, speech, min(len(speech), length * CORPUS_RATE // rate))

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from wasn_spp.dsp.bands import BANDS, EDGES, LOW_BANDS
+from wasn_spp.dsp.likeness import KEPT_BLOCKS
 from wasn_spp.dsp.networks import ABSENT_DB, BINS, DECISION_INPUTS, REFEREE_INPUTS, SCOUT_INPUTS
 from wasn_spp.dsp.stft import BLOCK_FRAMES
 
@@ -84,27 +85,34 @@ class Scout(nn.Module):
 
 
 class Referee(nn.Module):
-    """Is the speech that a device calls its own a known talker's, and is the device nearer to them than their lead?"""
+    """Is the speech that a device calls its own a known talker's? Is it nearer than their lead? Have they walked?"""
 
     INPUTS, OUTPUTS = REFEREE_INPUTS, ("chances",)
     SINGLE_AXIS = 1
-    STATE = 1  # unused: its figures are running means already
-    HIDDEN = 96
+    STATE = 1  # unused: each question brings its own past
+    HIDDEN, CHANNELS = 96, 32
+    LATEST = 2, 6  # steps of the convolutions, which are 4 blocks apart
 
     def __init__(self) -> None:
         super().__init__()
-        widths = 2 * REFEREE_INPUTS["figures"][0], self.HIDDEN, self.HIDDEN
-        layers = [part for pair in pairwise(widths) for part in (nn.Linear(*pair), nn.SiLU(), nn.Dropout(0.1))]
-        self.layers = nn.Sequential(*layers, nn.Linear(self.HIDDEN, 2))
+        channels = self.CHANNELS
+        self.steps = nn.Sequential(nn.Linear(4 * REFEREE_INPUTS["course"][1], channels), nn.ReLU())
+        self.course = nn.Sequential(_conv(channels, channels, 3), nn.ReLU())
+        widths = 2 * REFEREE_INPUTS["figures"][0] + (2 + len(self.LATEST)) * channels, self.HIDDEN, self.HIDDEN
+        layers = [part for pair in pairwise(widths) for part in (nn.Dropout(0.1), nn.Linear(*pair), nn.SiLU())]
+        self.layers = nn.Sequential(*layers, nn.Linear(self.HIDDEN, 3))
 
-    def forward(self, figures: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Both logits, each (batch, 1). Figures are counts and decibels, so they enter on two scales."""
-        scaled = torch.cat([figures.sign() * figures.abs().log1p() / 2, (figures / _SCALE_DB).clamp(-3, 3)], 2)
-        logits = 2 * self.layers(scaled)
-        return logits[..., 0], logits[..., 1], state
+    def forward(self, figures: Tensor, course: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The first logit and the other two, each on a last axis. Figures are counts and dB, so they get two scales."""
+        steps = self.steps(course.reshape(-1, int(course.shape[1]), KEPT_BLOCKS // 2, 4 * int(course.shape[3])) / 8)
+        steps = self.course(steps.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        pooled = [steps.mean(2), steps.amax(2), *(steps[:, :, -count:].mean(2) for count in self.LATEST)]
+        scaled = [figures.sign() * figures.abs().log1p() / 2, (figures / _SCALE_DB).clamp(-3, 3)]
+        logits = 2 * self.layers(torch.cat([*scaled, *pooled], 2))
+        return logits[..., :1], logits[..., 1:], state
 
-    def published(self, same: Tensor, nearer: Tensor) -> tuple[Tensor, ...]:
-        return (torch.cat([same, nearer], 1).sigmoid(),)
+    def published(self, same: Tensor, others: Tensor) -> tuple[Tensor, ...]:
+        return (torch.cat([same, others], 2)[:, 0].sigmoid(),)
 
 
 class Decision(nn.Module):

@@ -106,7 +106,7 @@ class RefereeLesson(Lesson):
         return {name: values[chosen] for name, values in example.items()}
 
     def losses(self, first: Tensor, second: Tensor, batch: dict[str, Tensor]) -> Tensor:
-        logits, answers = torch.stack([first, second], 2), batch["answers"].float()
+        logits, answers = torch.cat([first, second], 2), batch["answers"].float()
         return binary_cross_entropy_with_logits(logits, answers, reduction="none").mean((0, 1))
 
 
