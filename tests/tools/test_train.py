@@ -49,7 +49,7 @@ def test_training_resumes_to_the_same_models_and_refuses_another_runs_folder(tmp
 
     def train(*more):
         folders = "--speech", "speech", "--noise", "noise", "--out", "models", "--seed", "3"
-        sizes = "--scenes", "3", "--scout-steps", "100", "--decision-steps", "2"  # the referee needs a scout that hears
+        sizes = "--scenes", "3", "--scout-steps", "200", "--decision-steps", "2"  # the referee needs a scout that hears
         command = [sys.executable, "-c", "from wasn_spp.tools.lab.cli import main; main()", "train", *folders, *sizes]
         return subprocess.run([*command, *more], cwd=tmp_path, capture_output=True, text=True)
 

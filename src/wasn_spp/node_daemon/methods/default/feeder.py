@@ -14,7 +14,7 @@ from wasn_spp.protocol.talkers import Table
 HELPER_WEIGHT = 0.5  # the most that another device counts beside a talker's lead, which counts 1
 _LEAST_WEIGHT = 0.1  # below this a device's spectra are not worth their bytes
 _LEVEL_MEMORY_BLOCKS = 150
-_PSD_BLOCKS = 2  # the model-based PSDs are held for this long: they are the costliest step of a block
+_PSD_BLOCKS = 4  # the model-based PSDs are held for this long: they are the costliest step of a block
 
 
 class Feeder:

@@ -34,7 +34,7 @@ CLOSER_DB = 8.0  # times the blocks compared: a device that seems this much clos
 
 # The referee's chances
 SAME = 0.85  # above which unexplained speech is a known talker's
-WALKED = 0.25  # above which it is taken for a walker's. A sitter who is found twice is merged, but a walker stays two
+WALKED = 0.2  # above which it is taken for a walker's. A sitter who is found twice is merged, but a walker stays two
 NEARER = 0.88  # above which a device takes a talker over
 WALKERS_BONUS = 0.3  # of the chance that they have walked is added to that. A sitter is served well enough as it is
 MERGE = 0.46
@@ -42,7 +42,10 @@ DOUBT_REVIEWS = 7  # the chance for a merge is a mean over about this many, star
 
 LEARNING_BLOCKS = 24  # until they have learned each other's cross-talk, two leads of one talker are both sure
 YOUNG_BLOCKS = 500  # after 32 s of anybody's speech two talkers are never merged, however long one is silent
-REVIEW_EVERY_BLOCKS = 8
+# Asking the referee costs as much as a whole block. So it is asked less often the less likely it is to say yes.
+REVIEW_BLOCKS, IDLE_REVIEW_BLOCKS = 8, 32
+UNLIKELY = 0.15
+REFUSALS_PER_BLOCK = 3  # so many of them add a block to the wait
 
 
 def _evidence(novelty: float, doubt: float) -> float:
@@ -56,6 +59,7 @@ class Finder:
         self._table = Table()
         self._records: dict[int, Record] = {}
         self._settled, self._relearning, self._reviewed = SETTLE_BLOCKS, 0, 0
+        self._refusals, self._suspicion = 0, 1.0  # of the present evidence; and the last chance for a merge
         self._evidence = 0.0
         self._closeness_db = 0.0  # to the speech that gave the evidence
         self._quiet_blocks = 0  # since the evidence last rose
@@ -104,7 +108,7 @@ class Finder:
         self._settled += blocks
         if table != self._table:
             self._records, self._table = records.followed(self._records, table), table
-            self._settled, self._reviewed, self._evidence, self._doubts = 1, 0, 0.0, {}
+            self._settled, self._reviewed, self._evidence, self._doubts, self._suspicion = 1, 0, 0.0, {}, 1.0
         records.update(self._records, findings)
         self._relearning = RELEARN_BLOCKS if troubles != self._troubles() else max(self._relearning - blocks, 0)
 
@@ -131,8 +135,14 @@ class Finder:
         """This device is nearer to a known talker than their lead is, or has heard enough of a new one."""
         table, known = self._table, self._records.values()
         convinced = self._is_convinced(rivals)
-        closer = any(record.closer_db * record.compared > CLOSER_DB for record in known) and self._review_is_due()
-        if table.talkers and (convinced or closer):
+        self._refusals *= convinced
+        if table.talkers:
+            if not (convinced or any(record.closer_db * record.compared > CLOSER_DB for record in known)):
+                return None
+            wait = min(self._refusals // REFUSALS_PER_BLOCK, REVIEW_BLOCKS * 2) if convinced else IDLE_REVIEW_BLOCKS
+            if not self._review_is_due(wait):
+                return None
+            self._refusals += 1
             same, nearer, walked = self._ask(findings, None)
             nearer = nearer + WALKERS_BONUS * walked
             if nearer[row := int(nearer.argmax())] > NEARER and not table.talkers[row].name:
@@ -148,8 +158,8 @@ class Finder:
             bar *= PATIENCE
         return self._evidence > bar and not self._relearning and self._rival_blocks >= RIVAL_BLOCKS
 
-    def _review_is_due(self) -> bool:
-        if due := self._settled >= self._reviewed + REVIEW_EVERY_BLOCKS:
+    def _review_is_due(self, blocks: int) -> bool:
+        if due := self._settled >= self._reviewed + blocks:
             self._reviewed = self._settled
         return due
 
@@ -165,9 +175,11 @@ class Finder:
             and min(mine.age, record.age) < YOUNG_BLOCKS
             and min(mine.led_for, record.led_for) > LEARNING_BLOCKS
         ]
-        if talkers[own].name or not young or not self._review_is_due():
+        wait = REVIEW_BLOCKS if self._suspicion > UNLIKELY else IDLE_REVIEW_BLOCKS
+        if talkers[own].name or not young or not self._review_is_due(wait):
             return None
         same, nearer, _ = self._ask(findings, own)
+        self._suspicion = same[young].max()
         for row in young:
             doubt = self._doubts.get(row, 0.0)
             self._doubts[row] = doubt + (same[row] - doubt) / DOUBT_REVIEWS
