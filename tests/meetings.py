@@ -1,4 +1,7 @@
-"""Meetings that the talker finder must get right. The tests run them short; `python -m tests.meetings` in full."""
+"""Meetings that the talker finder must get right. The tests run them short; `python -m tests.meetings` in full.
+
+`python -m tests.meetings drawn` counts how often it does, in rooms that are drawn at random.
+"""
 
 import sys
 
@@ -10,6 +13,7 @@ from wasn_spp.dsp.stft import HOP_S
 from wasn_spp.node_daemon.methods.base import Setup
 from wasn_spp.tools.lab import memory
 from wasn_spp.tools.lab.rooms import synthetic, voices
+from wasn_spp.tools.lab.rooms.acoustics import Room
 
 TABLE = [(3, 1.9), (4, 1.9), (3, 3.1), (4, 3.1)]
 
@@ -77,6 +81,34 @@ def disturbed(seconds, talkers, seed=0):
     return make_scene(talkers, talkers + 3, seconds, disturbances=disturbances, seed=seed)
 
 
+def drawn(kind, seed):
+    """A table of four who join in one by one, or someone who walks 5 m, with the room and the distances at random."""
+    rng = np.random.default_rng(seed)
+    room = {"room": Room((7, 5, 2.8), rng.uniform(0.25, 0.6)), "snr_db": rng.uniform(10, 25), "seed": seed}
+    if kind == "table":
+        seats = [3, 1.8] + np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) * rng.uniform([0.9, 1.1], [1.3, 1.6])
+        ends = rng.uniform(6, 16, 7).cumsum()
+        turns = zip(rng.permutation(4)[[0, 1, 2, 0, 3, 1, 2]], np.r_[0, ends[:-1]] + rng.random(7), ends, strict=True)
+        return make_scene(seconds=ends[-1], seats=seats, near_m=rng.uniform(0.25, 0.45), turns=list(turns), **room)
+    spots = [(x, rng.uniform(1.7, 2.3)) for x in np.linspace(1, 6, rng.integers(3, 6))]
+    if kind == "walker in a dialogue":
+        seats, spots = [(1, 2.6), (3.5, 4.5)], [*spots, (3.8, 4.2)]
+        return make_scene(seconds=40, seats=seats, walks={0: (6, 2.6)}, spots=spots, **room)
+    seconds = 15 if kind == "brisk walker" else rng.uniform(25, 50)
+    return make_scene(seconds=seconds, seats=[(1, 2.6)], walks={0: (6, 2.6)}, spots=spots, turns="all", **room)
+
+
+def tally(runs=20):
+    for kind in "table", "slow walker", "brisk walker", "walker in a dialogue":
+        right, waits_s = 0, []
+        for seed in range(7000, 7000 + runs):
+            outcome = listen(scene := drawn(kind, seed))
+            right += len(outcome.talkers) == len(scene.dry) and labels_kept(scene, outcome) > 0.7
+            waits_s += [speech_until_found_s(scene, outcome, talker) for talker in range(len(scene.dry))]
+        soon = np.mean(np.array(waits_s) <= 2)
+        print(f"{kind}: one lasting label each in {right} of {runs}; {soon:.0%} found within 2 s", flush=True)
+
+
 def main(*chosen):
     cases = {
         "silence": (lambda: newcomer(600, "silence"), 2),
@@ -94,4 +126,4 @@ def main(*chosen):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    tally() if sys.argv[1:] == ["drawn"] else main(*sys.argv[1:])

@@ -48,6 +48,11 @@ class Bench:
     quick: bool
     long_s: float
 
+    @property
+    def out(self) -> Path:
+        """Holds the last replay's result."""
+        return self.folder / "out"
+
     def scene(self, layout: Layout, seconds: float) -> Path:
         folder = self.folder / f"{layout.devices}x{layout.mics}-{layout.rate}-{seconds:g}"
         if not folder.exists():
@@ -55,7 +60,7 @@ class Bench:
         return folder
 
     def replay(self, scene: Path, *flags: str) -> Replay:
-        out = self.folder / "out"
+        out = self.out
         shutil.rmtree(out, ignore_errors=True)
         command = [sys.executable, "-P", "-m", "wasn_spp.tools.replay", str(scene), "--out", str(out), *flags]
         began, cpu_before, samples, peak = time.monotonic(), sum(os.times()[2:4]), [], 0.0

@@ -2,16 +2,23 @@
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import soundfile
 
+from wasn_spp.node_daemon.audio.placement import Placement
+from wasn_spp.node_daemon.audio.probe import probe
 from wasn_spp.node_daemon.methods import METHODS
 from wasn_spp.tools.lab import memory
 from wasn_spp.tools.lab.bench import peers
 from wasn_spp.tools.lab.bench.replays import Bench, Replay
 from wasn_spp.tools.lab.bench.scenes import RENDERED_S, Layout
+from wasn_spp.tools.monitor.report import write_report
+from wasn_spp.tools.replay import export
+from wasn_spp.tools.replay.alignment import align
 
 ROOM = Layout(10, (9, 7))
 CROWDED_ROOM = Layout(50, (9, 7))
@@ -19,6 +26,8 @@ HALL = Layout(50, (10, 10), rate=8000, radio_range_m=2.5)
 OFFICE = Layout(8, (7, 5), talkers=4, mics=2)
 MEETING = Layout(8, (7, 5))
 QUICK_S = 12.0
+GROWTH_S = 64.0  # alignment skips the search for drift in files of a minute or less
+STEP_GROWTH = 12  # a step has no start-up cost, so one that grows as the job does comes out either side of 10
 SETTLED_S = 300.0  # of audio, after which memory must stay flat
 
 
@@ -54,6 +63,8 @@ def device(bench: Bench) -> Iterator[Figure]:
     theirs = np.mean([peers.cpu_percent(*stream) for stream in streams])
     yield Figure("CPU of DeepFilterNet3 + Silero VAD per stream", float(theirs), "%")
     yield Figure("ours over theirs", run.cpu_percent.mean() / theirs, "x", 0.5)
+    sound, rate = streams[0]
+    yield Figure("theirs, when they too wait for each block", peers.cpu_percent(sound, rate, paced=True), "%")
 
 
 def _live(bench: Bench, layout: Layout, p99_ms: float) -> Iterator[Figure]:
@@ -117,14 +128,34 @@ def nodes(bench: Bench) -> Iterator[Figure]:
     yield Figure("messages per node, 200 over 50", costs[1][1] / costs[0][1], "x", 1.5)
 
 
+def _costs_s(bench: Bench, scene: Path, method: str) -> dict[str, float]:
+    if method != "default":
+        return {method: bench.replay(scene, "--method", method, "--talkers", "3").cpu_s}
+    costs = {method: bench.replay(scene, "--no-align").cpu_s}
+    placements = {path.stem: Placement.whole(probe(path)) for path in sorted(scene.glob("*.wav"))}
+    steps: dict[str, Callable[[], object]] = {
+        "alignment": partial(align, placements),
+        "--tracks": partial(export.write_tracks, bench.out, placements),
+        "--aligned": partial(export.write_aligned, bench.out, placements),
+        "the report": partial(write_report, bench.out),
+    }
+    for name, step in steps.items():
+        began = time.process_time()
+        step()
+        costs[name] = time.process_time() - began
+    return costs
+
+
 def growth(bench: Bench) -> Iterator[Figure]:
-    """CPU time for ten times the audio, with each method, and with alignment, tracks and the report"""
-    layout, seconds = Layout(4, (7, 5), mics=3), _seconds(bench)
+    """CPU time for ten times the audio, with each method, and for alignment, tracks and the report"""
+    layout, seconds = Layout(4, (7, 5), mics=3), GROWTH_S / (2 if bench.quick else 1)
     for method in list(METHODS)[: 1 if bench.quick else None]:
-        flags = ["--tracks", "--aligned"] if method == "default" else ["--method", method, "--talkers", "3"]
-        short, tenfold = (bench.replay(bench.scene(layout, length), *flags) for length in (seconds, 10 * seconds))
-        yield Figure(f"{method}: CPU time for {seconds:g} s", short.cpu_s, "s")
-        yield Figure(f"{method}: for ten times that", tenfold.cpu_s / short.cpu_s, "x", 10)
+        short, tenfold = (_costs_s(bench, bench.scene(layout, length), method) for length in (seconds, 10 * seconds))
+        for name, cost_s in short.items():
+            yield Figure(f"{name}: CPU time for {seconds:g} s", cost_s, "s")
+            yield Figure(
+                f"{name}: for ten times that", tenfold[name] / cost_s, "x", 10 if name in METHODS else STEP_GROWTH
+            )
 
 
 ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
