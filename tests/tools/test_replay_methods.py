@@ -25,7 +25,7 @@ def test_zhao_runs_with_the_psd_estimator_from_the_docs(folder, tmp_path, monkey
     assignment, _, _, *flags = shlex.split(command)
     monkeypatch.setenv(*assignment.split("="))
     replay(folder, *flags, "--option", "listen_s=1", cwd=tmp_path)
-    result, stats = saved(tmp_path / "out")
+    result, stats = saved(tmp_path / "mine")
     assert stats["method"] == "zhao"
     assert sorted(set(result["membership"].argmax(1))) == [0, 1]
     assert result["spp"].max((1, 2)).min() > 0.9
