@@ -1,5 +1,6 @@
 """What the bench measures. Each row yields its figures, with their targets where they have one."""
 
+import os
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -140,9 +141,9 @@ def _costs_s(bench: Bench, scene: Path, method: str) -> dict[str, float]:
         "the report": partial(write_report, bench.out),
     }
     for name, step in steps.items():
-        began = time.process_time()
+        began = os.times().user  # the kernel's time for a new file depends on what memory happens to be free
         step()
-        costs[name] = time.process_time() - began
+        costs[name] = os.times().user - began
     return costs
 
 
@@ -150,8 +151,10 @@ def growth(bench: Bench) -> Iterator[Figure]:
     """CPU time for ten times the audio, with each method, and for alignment, tracks and the report"""
     layout, seconds = Layout(4, (7, 5), mics=3), GROWTH_S / (2 if bench.quick else 1)
     for method in list(METHODS)[: 1 if bench.quick else None]:
-        short, tenfold = (_costs_s(bench, bench.scene(layout, length), method) for length in (seconds, 10 * seconds))
-        for name, cost_s in short.items():
+        # The short one runs before and after, since a machine's speed can change by a third within minutes.
+        before, tenfold, after = (_costs_s(bench, bench.scene(layout, n * seconds), method) for n in (1, 10, 1))
+        for name in tenfold:
+            cost_s = max((before[name] + after[name]) / 2, 0.01)
             yield Figure(f"{name}: CPU time for {seconds:g} s", cost_s, "s")
             yield Figure(
                 f"{name}: for ten times that", tenfold[name] / cost_s, "x", 10 if name in METHODS else STEP_GROWTH
