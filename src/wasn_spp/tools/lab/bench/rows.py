@@ -140,11 +140,16 @@ def _costs_s(bench: Bench, scene: Path, method: str) -> dict[str, float]:
         "--aligned": partial(export.write_aligned, bench.out, placements),
         "the report": partial(write_report, bench.out),
     }
-    for name, step in steps.items():
-        began = os.times().user  # the kernel's time for a new file depends on what memory happens to be free
+    return costs | {name: _user_time_s(step) for name, step in steps.items()}
+
+
+def _user_time_s(step: Callable[[], object]) -> float:
+    """Over a second of repeats, as this clock ticks every 10 ms. The kernel's time for new files is too erratic."""
+    began, runs = os.times().user, 0
+    while (spent_s := os.times().user - began) < 1:
         step()
-        costs[name] = os.times().user - began
-    return costs
+        runs += 1
+    return spent_s / runs
 
 
 def growth(bench: Bench) -> Iterator[Figure]:
@@ -154,7 +159,7 @@ def growth(bench: Bench) -> Iterator[Figure]:
         # The short one runs before and after, since a machine's speed can change by a third within minutes.
         before, tenfold, after = (_costs_s(bench, bench.scene(layout, n * seconds), method) for n in (1, 10, 1))
         for name in tenfold:
-            cost_s = max((before[name] + after[name]) / 2, 0.01)
+            cost_s = (before[name] + after[name]) / 2
             yield Figure(f"{name}: CPU time for {seconds:g} s", cost_s, "s")
             yield Figure(
                 f"{name}: for ten times that", tenfold[name] / cost_s, "x", 10 if name in METHODS else STEP_GROWTH
