@@ -20,10 +20,8 @@ from wasn_spp.tools.lab.training.examples import mean_of
 from wasn_spp.tools.lab.training.truth import Truth
 
 _NEARER_DB = 0.7  # by less is not worth a change of lead
-_WALKED_DB, _WALKED_BLOCKS = (
-    1.0,
-    80,
-)  # by which a talker has come nearer to a device than to their lead, and in how long
+_WALKED_DB = 1.0  # by which a walker has come nearer to a device than to their lead
+_WALKED_BLOCKS = 80  # and in how long
 # A walker who is next heard this much further on is taught as someone new. Nothing tells the two apart, and a newcomer
 # who is given another's label is the worse mistake.
 _JUMP_DB = 4.5
