@@ -1,8 +1,6 @@
 """Cleaning and judging a device's channels. Every test compares them with each other, since gains differ widely."""
 
-from itertools import compress
 from math import isfinite
-from operator import eq
 
 import numpy as np
 
@@ -35,11 +33,13 @@ class ChannelWatch:
         if not isfinite(total(sums, None)):
             return self.clean(np.nan_to_num(samples, posinf=0, neginf=0).clip(-1, 1))
         lows, highs = np.minimum.reduce(samples, 1).tolist(), np.maximum.reduce(samples, 1).tolist()
-        self._offset = sums / count if self._offset is None else self._offset
-        self._offset += (sums / count - self._offset) * min(1.0, count / (self._rate * _OFFSET_S))
+        mean = sums / count
+        self._offset = mean if self._offset is None else self._offset
+        self._offset += (mean - self._offset) * min(1.0, count / (self._rate * _OFFSET_S))
         cleaned = samples - self._offset
-        for channel in compress(range(len(lows)), map(eq, lows, highs)):
-            cleaned[channel] = 0
+        for channel, (low, high) in enumerate(zip(lows, highs, strict=True)):
+            if low == high:
+                cleaned[channel] = 0
 
         self._powers.append(total(cleaned * cleaned, 1) / count)
         self._clipped += max(max(highs), -min(lows)) >= _FULL_SCALE
