@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from tests.scenes import voice
 from wasn_spp.dsp.capture_delay import ONSET_STEP, CaptureDelay
 from wasn_spp.dsp.stft import BLOCK_FRAMES, BLOCK_S, stft
 from wasn_spp.protocol.average import quantise
@@ -37,6 +38,13 @@ def corrections(reference, own, skip=lambda block: False):
 def test_a_delay_is_taken_out_once_to_within_4_ms(delay_s):
     ((_, late_s),) = corrections(bursts(1, 24), np.roll(bursts(1, 24), round(delay_s * RATE)))
     assert late_s == pytest.approx(delay_s, abs=0.004)
+
+
+@pytest.mark.parametrize("delay_s", [0.148, 0.156])
+def test_a_delay_between_two_frames_is_not_pulled_towards_either(delay_s):
+    talks = [np.tile(voice(index, RATE), 2) for index in range(6)]
+    found = [corrections(talk, np.roll(talk, round(delay_s * RATE)))[0][1] for talk in talks]
+    assert np.mean(found) == pytest.approx(delay_s, abs=0.0006)
 
 
 def test_what_a_first_verdict_leaves_is_trimmed():

@@ -18,6 +18,14 @@ def test_the_floor_recovers_offset_and_drift_under_jitter(drift_ppm):
     assert floor.at(1200) == pytest.approx(5000 + drift_ppm * 1e-6 * 1200, abs=0.001)
 
 
+@pytest.mark.parametrize("drift_ppm", [-300, 0, 300])
+@pytest.mark.parametrize("seconds", [3, 7, 9.9, 11.9])
+def test_it_keeps_up_with_drift_before_it_knows_the_slope(drift_ppm, seconds):
+    floor = Floor()
+    fill(floor, lambda time: drift_ppm * 1e-6 * time, 0, seconds, jitter_s=0.002)
+    assert floor.at(seconds) == pytest.approx(drift_ppm * 1e-6 * seconds, abs=0.0005)
+
+
 def test_a_stall_does_not_move_it():
     floor = Floor(tolerance_s=0.006)
     fill(floor, lambda time: 1 + (30 < time < 32) * (32 - time), 0, 32.1)

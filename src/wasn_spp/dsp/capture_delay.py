@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from wasn_spp.dsp.bands import LOW_BANDS, averaging, total
 from wasn_spp.dsp.stft import BLOCK_FRAMES, HOP_S, power
@@ -83,7 +84,7 @@ class CaptureDelay:
         onsets = self._stretch.reshape(2, -1, ONSET_BANDS)
         own, reference = onsets = onsets - onsets.mean(1, keepdims=True)
         padded = np.pad(own, ((_REACH, _REACH), (0, 0)))
-        products = np.correlate(padded.ravel(), reference.ravel())[::ONSET_BANDS]
+        products = sliding_window_view(padded.ravel(), reference.size)[::ONSET_BANDS] @ reference.ravel()
         self._products = _MEMORY * self._products + products
         self._energies = _MEMORY * self._energies + np.square(onsets).sum((1, 2))
         correlation = self._products / (np.sqrt(self._energies.prod()) + 1e-9)
@@ -97,5 +98,6 @@ class CaptureDelay:
         if abs(int(np.argmax(products)) - peak) <= 1:  # this stretch says so by itself, too
             self._peaks = [earlier for earlier in self._peaks if abs(earlier - peak) <= 1][-_AGREEING_STRETCHES:]
             self._peaks.append(peak)
-        late_s = float(peak - _REACH + (before - after) / (2 * (before - 2 * top + after))) * HOP_S
+        # The peak is pointed, so two straight flanks locate it. A parabola would pull it towards a whole frame.
+        late_s = float(peak - _REACH + (after - before) / (2 * (top - min(before, after)))) * HOP_S
         return late_s if len(self._peaks) >= _AGREEING_STRETCHES and abs(late_s) > self._least_s else 0.0

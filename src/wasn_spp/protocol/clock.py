@@ -8,6 +8,9 @@ from wasn_spp.protocol.messages import MAX_SKEW
 _BUCKET_S = 2.0  # holds about 30 arrivals, of which one is nearly undelayed
 _BUCKETS = 30  # a minute: long enough for a slope to 10 ppm, short enough to follow a crystal that warms up
 _SLOPE_BUCKETS = 5  # with fewer, a slope is more noise than drift
+# Until there is a slope, a lag is taken to rise at least as fast as any real one. A line that is too steep rests on
+# the latest punctual arrival; a line that is too flat would rest on the first, and fall ever further behind.
+_FIRST_SLOPE = 4e-4
 _STEP_S = 0.02  # a larger error is removed at once, a smaller one by halves
 
 
@@ -22,7 +25,7 @@ class Floor:
         self._points: deque[tuple[float, float]] = deque(maxlen=_BUCKETS)  # each bucket's lowest; the last is open
         self._closes = -inf
         self._line: tuple[float, float] | None = None  # slope and intercept from the closed buckets
-        self._slope = 0.0
+        self._slope, self._fitted = _FIRST_SLOPE, False
         self.count = 0
 
     def add(self, time: float, lag: float) -> None:
@@ -33,7 +36,7 @@ class Floor:
         if time >= self._closes:
             points.append((time, lag))
             self._closes, self._line = time + _BUCKET_S, None
-        elif lag < points[-1][1]:
+        elif lag - points[-1][1] < self._slope * (time - points[-1][0]):
             points[-1] = time, lag
 
     def _follow_step(self, time: float, lag: float) -> None:
@@ -58,13 +61,14 @@ class Floor:
                     hull.append(point)
                 middle = sum(time for time, _ in closed) / len(closed)
                 right = next(index for index, point in enumerate(hull) if point[0] > middle)
-                self._slope = _limit(_slope(hull[right - 1], hull[right]))
+                self._slope, self._fitted = _limit(_slope(hull[right - 1], hull[right])), True
             self._line = self._slope, min((lag - self._slope * time for time, lag in closed), default=inf)
         return self._line
 
     @property
     def slope(self) -> float:
-        return self._fit()[0]
+        """0 until it is known."""
+        return self._fit()[0] * self._fitted
 
     def at(self, time: float) -> float:
         slope, intercept = self._fit()
