@@ -24,6 +24,15 @@ def test_a_device_that_restarts_at_once_keeps_the_timeline():
     faults.check(room)
 
 
+def test_a_device_that_joins_has_the_talkers_from_its_first_result_with_the_others():
+    room = Room(4, 0, faults.wifi(), talkers=3)
+    room.run(2)
+    for _ in range(40):
+        room.start(joiner := next(name for name in room.names[::-1] if name not in room.roots()))
+        room.run(0.7)
+        assert {len(block.talkers) for _, block in room.blocks[joiner] if block.devices > 1} == {3}
+
+
 @pytest.mark.parametrize("asleep_s", [0.7, 3.0])
 def test_a_root_whose_clock_stood_still_does_not_drive_the_timeline_on(asleep_s):
     room = faults.settled(0)

@@ -192,6 +192,12 @@ class LiveMember(Member):
                 self._foreign = table
             else:
                 rounds.set_table(rounds.table.union(table))
+        elif self._is_upstream(sender) and table.union(rounds.table) is table:
+            rounds.set_table(table)
+
+    def _is_upstream(self, sender: Neighbour) -> bool:
+        """Whether its results count. Those of a former parent do, so that a move within the tree loses no block."""
+        return bool(self.rounds.parent) and sender.last.position.rank == self.election.position.rank
 
     def _take_timely(self, time_s: float, sender: Neighbour, body: Up | Down | Exchange) -> None:
         age_s = time_s - self.block_end_s(body.block)
@@ -199,9 +205,7 @@ class LiveMember(Member):
             raise Rejected("stale")
         if isinstance(body, Up) and age_s < self._patience_s:
             sender.misses = 0
-        if isinstance(body, Down) and (
-            not self.rounds.parent or sender.last.position.rank != self.election.position.rank
-        ):
+        if isinstance(body, Down) and not self._is_upstream(sender):
             raise Rejected("late")
         self._take_body(sender, body)
 
