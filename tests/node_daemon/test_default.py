@@ -129,6 +129,14 @@ def test_a_talker_whose_lead_is_muted_keeps_their_label():
     assert speaker(outcome, 8, 10) == "t1"
 
 
+def test_a_newcomer_gets_a_label_of_their_own_while_another_talkers_lead_is_gone():
+    turns = [(0, 0.5, 4), (1, 4.3, 7), (0, 7.3, 12), (1, 12.3, 16), (2, 16.3, 20), (0, 20.3, 23), (2, 23.3, 26)]
+    scene = make_scene(3, 6, 26, turns=turns, seed=5)
+    scene.recordings[0][:, 8 * scene.rate :] = 0
+    outcome = listen(scene)
+    assert [speaker(outcome, start + 1.5, end) for _, start, end in turns[-3:]] == ["t3", "t1", "t3"]
+
+
 def test_the_models_together_are_under_3_mb():
     assert sum(trained.path(name).stat().st_size for name in (trained.SCOUT, trained.REFEREE, trained.DECISION)) < 3e6
 

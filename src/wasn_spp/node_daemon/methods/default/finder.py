@@ -122,13 +122,17 @@ class Finder:
         return Proposal("lead", self._device, 0, self._table.version, home.id) if home else None
 
     def _cover(self, findings: Findings) -> Proposal | None:
-        """Unexplained speech is that of a talker whose lead has gone, if this device used to hear them well."""
-        talkers = self._table.talkers
-        for row, _ in sorted(self._troubles(), key=lambda trouble: -findings.snr_db[trouble[0]]):
-            bar = RIVAL_EVIDENCE if self._records[talkers[row].id].orphaned else BIRTH_EVIDENCE
-            heard = findings.snr_db[row] > findings.snr_db.max() - ADOPTION_DB
-            if self._evidence > bar and heard and not talkers[row].name:
-                return Proposal("cover", self._device, self._closeness_db, self._table.version, talkers[row].id)
+        """Unexplained speech is that of a talker whose lead has gone, if this device used to hear them well.
+
+        Only the first stand-in is chosen so. After that the referee can compare again, and tell a newcomer.
+        """
+        if self._evidence <= RIVAL_EVIDENCE:
+            return None
+        snr_db = findings.snr_db
+        for row in np.argsort(-snr_db):
+            talker = self._table.talkers[row]
+            if self._records[talker.id].orphaned and snr_db[row] > snr_db.max() - ADOPTION_DB and not talker.name:
+                return Proposal("cover", self._device, self._closeness_db, self._table.version, talker.id)
         return None
 
     def _explain(self, findings: Findings, rivals: Mean | None) -> Proposal | None:
@@ -167,11 +171,12 @@ class Finder:
         """Only the later talker's lead asks: it alone has heard the earlier one's speech from outside."""
         talkers, known = self._table.talkers, list(self._records.values())
         mine = known[own]
-        # Talkers who were met together, on joining a network, are not judged.
+        # Not talkers who were met together, on joining a network. Nor through a stand-in, which hears everyone alike.
         young = [
             row
             for row, record in enumerate(known[:own])
             if (mine.seen_found or record.age < mine.age)
+            and not (talkers[row].home or talkers[own].home)
             and min(mine.age, record.age) < YOUNG_BLOCKS
             and min(mine.led_for, record.led_for) > LEARNING_BLOCKS
         ]
