@@ -124,6 +124,49 @@ def switched_fan(rng: Rng, length: int, rate: int) -> np.ndarray:
     return fan(rng, length, rate) * running.clip(0, 1)
 
 
+def motor(rng: Rng, length: int, rate: int) -> np.ndarray:
+    """A fan, a printer or a buzzing phone, switched on and off. Each start sounds like a long vowel."""
+    track, start, run_s = np.zeros(length, "f4"), 0, log_uniform(rng, 0.4, 12)
+    pitch_hz, rise_s, air = log_uniform(rng, 55, 450), log_uniform(rng, 0.003, 0.8), log_uniform(rng, 0.02, 1)
+    timbre, wobble = _timbre(rng, 1.1 * pitch_hz, rate), log_uniform(rng, 1e-3, 0.04)
+    while (start := start + round(rng.uniform(0.3, 2 + run_s) * rate)) < length:
+        times = _seconds(size := round(run_s * log_uniform(rng, 0.5, 2) * rate), rate)
+        running = (np.minimum(times, times[-1] - times) / rise_s).clip(0, 1)
+        course = 1 + wobble * wander(rng, size, rng.uniform(0.2, 3) * rate) + (running - 1) * rng.choice([0, 0.4])
+        beat = 1 + rng.uniform(0, 0.7) * np.sin(2 * np.pi * log_uniform(rng, 0.3, 12) * times)
+        _add(
+            track,
+            start,
+            (_tone(timbre, pitch_hz * course, rate) + air * unit(steady(rng, size, rate))) * beat * running,
+        )
+        start += size
+    return track
+
+
+def chimes(rng: Rng, length: int, rate: int) -> np.ndarray:
+    """A few notes now and then: a phone, a computer or a doorbell."""
+    notes = []
+    for _ in range(6):
+        pitch_hz, decay_s = log_uniform(rng, 140, 1800), log_uniform(rng, 0.03, 0.5)
+        times = _seconds(round(4 * decay_s * rate), rate)
+        glide = 1 + rng.uniform(-0.3, 0.3) * (rng.random() < 0.25) * times / times[-1]
+        shape = np.exp(-times / decay_s) if rng.random() < 0.7 else signal.windows.tukey(len(times), 0.2) / 2
+        notes.append(_tone(_timbre(rng, 3 * pitch_hz, rate), pitch_hz * glide, rate) * shape.astype("f4"))
+    return _scatter(rng, notes, _bursts(rng, length, rate, log_uniform(rng, 0.08, 0.4), 4, 2), length, 3)
+
+
+def creaks(rng: Rng, length: int, rate: int) -> np.ndarray:
+    """A hinge or a chair that sticks and slips: uneven pulses through fixed resonances."""
+    body = np.array([peak_section(log_uniform(rng, 250, 3800), rng.uniform(12, 26), 12, rate) for _ in range(4)])
+    sounds = []
+    for _ in range(5):
+        size = round(log_uniform(rng, 0.2, 1.5) * rate)
+        pitch_hz = log_uniform(rng, 20, 500) * swell(rng, size, size / rng.uniform(1, 5), 4) * swell(rng, size, 80, 1.5)
+        pulses = np.diff(np.floor(np.cumsum(pitch_hz / rate, dtype="f8")), prepend=0).astype("f4")
+        sounds.append(filtered(pulses * signal.windows.tukey(size, 0.3).astype("f4"), body))
+    return _scatter(rng, sounds, _bursts(rng, length, rate, 0.8, 2, 3), length, 4)
+
+
 def siren(rng: Rng, length: int, rate: int) -> np.ndarray:
     """A wail, two tones in turn, or the beeps of an alarm or a telephone."""
     cycle = np.sin(2 * np.pi * log_uniform(rng, 0.15, 5) * _seconds(length, rate))
@@ -220,4 +263,7 @@ def fidgets(rng: Rng, length: int, rate: int, texture: np.ndarray) -> np.ndarray
 
 
 BACKGROUNDS: tuple[Maker, ...] = (steady, steady, modulated, modulated, hum, fan, fan, siren, chirps, music, music)
-EVENTS: tuple[Maker, ...] = (keyboard, keyboard, door, knocks, steps, cutlery, paper, breaths, switched_fan, chirps)
+EVENTS: tuple[Maker, ...] = (
+    *(keyboard, keyboard, door, knocks, steps, cutlery, paper, breaths, switched_fan),
+    *(chirps, motor, motor, chimes, creaks),
+)
