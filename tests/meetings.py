@@ -99,13 +99,15 @@ def drawn(kind, seed):
 
 
 def tally(runs=20):
-    for kind in "table", "slow walker", "brisk walker", "walker in a dialogue":
+    kinds = "table", "slow walker", "brisk walker", "walker in a dialogue"
+    for kind, count in [*((kind, None) for kind in kinds), (kinds[-1], 2)]:
         right, waits_s = 0, []
         for seed in range(7000, 7000 + runs):
-            outcome = listen(scene := drawn(kind, seed))
+            outcome = listen(scene := drawn(kind, seed), count)
             right += len(outcome.talkers) == len(scene.dry) and labels_kept(scene, outcome) > 0.7
             waits_s += [speech_until_found_s(scene, outcome, talker) for talker in range(len(scene.dry))]
         soon = np.mean(np.array(waits_s) <= 2)
+        kind += ", with the count given" * bool(count)
         print(f"{kind}: one lasting label each in {right} of {runs}; {soon:.0%} found within 2 s", flush=True)
 
 

@@ -154,7 +154,7 @@ def _user_time_s(step: Callable[[], object]) -> float:
 
 def growth(bench: Bench) -> Iterator[Figure]:
     """CPU time for ten times the audio, with each method, and for alignment, tracks and the report"""
-    layout, seconds = Layout(4, (7, 5), mics=3), GROWTH_S / (2 if bench.quick else 1)
+    layout, seconds = Layout(4, (7, 5), mics=3), GROWTH_S
     for method in list(METHODS)[: 1 if bench.quick else None]:
         # The short one runs before and after, since a machine's speed can change by a third within minutes.
         before, tenfold, after = (_costs_s(bench, bench.scene(layout, n * seconds), method) for n in (1, 10, 1))
