@@ -81,6 +81,12 @@ def disturbed(seconds, talkers, seed=0):
     return make_scene(talkers, talkers + 3, seconds, disturbances=disturbances, seed=seed)
 
 
+def tuneful(seconds, seed=0):
+    """Nobody speaks, and beside three devices are sounds that have a pitch, as a voice has."""
+    makers = synthetic.motor, synthetic.chimes, synthetic.creaks
+    return make_scene(0, 3, seconds, disturbances=[(make, index, 0) for index, make in enumerate(makers)], seed=seed)
+
+
 def drawn(kind, seed):
     """A table of four who join in one by one, or someone who walks 5 m, with the room and the distances at random."""
     rng = np.random.default_rng(seed)
@@ -109,6 +115,8 @@ def tally(runs=20):
         soon = np.mean(np.array(waits_s) <= 2)
         kind += ", with the count given" * bool(count)
         print(f"{kind}: one lasting label each in {right} of {runs}; {soon:.0%} found within 2 s", flush=True)
+    quiet = sum(not listen(tuneful(20, seed)).talkers for seed in range(7000, 7000 + runs))
+    print(f"a motor, chimes and creaks: no talker in {quiet} of {runs}")
 
 
 def main(*chosen):

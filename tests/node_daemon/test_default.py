@@ -121,6 +121,11 @@ def test_a_fan_a_keyboard_or_a_door_is_no_talker(talkers):
     assert len(listen(meetings.disturbed(15, talkers)).talkers) == talkers
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_motor_a_chime_or_a_creak_is_no_talker(seed):
+    assert not listen(meetings.tuneful(12, seed)).talkers
+
+
 def test_a_talker_whose_lead_is_muted_keeps_their_label():
     scene = make_scene(1, seconds=14, spots=[(5.2, 3), (4.6, 3.4), (1, 1)], turns="all")
     scene.recordings[0][:, 6 * scene.rate :] = 0

@@ -129,7 +129,7 @@ def motor(rng: Rng, length: int, rate: int) -> np.ndarray:
     track, start, run_s = np.zeros(length, "f4"), 0, log_uniform(rng, 0.4, 12)
     pitch_hz, rise_s, air = log_uniform(rng, 55, 450), log_uniform(rng, 0.003, 0.8), log_uniform(rng, 0.02, 1)
     timbre, wobble = _timbre(rng, 1.1 * pitch_hz, rate), log_uniform(rng, 1e-3, 0.04)
-    while (start := start + round(rng.uniform(0.3, 2 + run_s) * rate)) < length:
+    while (start := start + round(rng.uniform(0.1, 1) * min((2 + run_s) * rate, length / 2))) < length:
         times = _seconds(size := round(run_s * log_uniform(rng, 0.5, 2) * rate), rate)
         running = (np.minimum(times, times[-1] - times) / rise_s).clip(0, 1)
         course = 1 + wobble * wander(rng, size, rng.uniform(0.2, 3) * rate) + (running - 1) * rng.choice([0, 0.4])
