@@ -132,6 +132,13 @@ def test_fifty_devices_stay_apart_and_inside_the_window(browser, tmp_path, width
         assert page.evaluate("document.documentElement.scrollWidth") == width
 
 
+def test_a_header_that_wraps_in_a_low_window_keeps_its_buttons_clear(browser):
+    with Monitor("a long title " * 10) as monitor, visit(browser, monitor.url, 980, 400) as page:
+        expect(page.locator("#pause")).to_be_visible()
+        title, button, below = (page.locator(part).bounding_box() for part in ("h1", "#pause", "main"))
+        assert title["y"] + title["height"] <= button["y"] < button["y"] + button["height"] <= below["y"]
+
+
 def test_the_live_page_marks_lost_blocks_and_joins_merged_talkers(browser):
     with Monitor("test") as monitor, visit(browser, monitor.url) as page:
         expect(page.locator("#phase")).to_have_text("Searching")
