@@ -9,13 +9,13 @@ from wasn_spp.node_daemon.audio.placement import Placement
 from wasn_spp.node_daemon.audio.probe import probe
 
 
-def write_m4a(path, samples, rate):
-    """(channels, samples) as AAC in MP4."""
+def write_m4a(path, samples, rate, kind="ipod", codec="aac"):
+    """(channels, samples) as AAC in MP4, or in another of FFmpeg's kinds of file."""
     layout = "mono" if len(samples) == 1 else "stereo"
     frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples, "f4"), "fltp", layout)
     frame.sample_rate, frame.pts = rate, 0
-    with av.open(str(path), "w", "ipod") as container:
-        stream = container.add_stream("aac", rate, layout=layout, bit_rate=96_000)
+    with av.open(str(path), "w", kind) as container:
+        stream = container.add_stream(codec, rate, layout=layout, bit_rate=96_000)
         container.mux(stream.encode(frame) + stream.encode(None))
 
 

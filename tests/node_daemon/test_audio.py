@@ -72,19 +72,45 @@ def test_formats_give_the_same_samples(tmp_path, name, subtype, rate, least_db):
     assert_sound(read(path), least_db)
 
 
-@pytest.mark.parametrize("name", ["memo.m4a", "really an m4a.mp3"])
-def test_m4a_is_read_without_its_encoders_delay(tmp_path, name):
-    write_m4a(tmp_path / name, sound(44100), 44100)
-    assert probe(tmp_path / name).warnings == ()
-    assert probe(tmp_path / name).duration_s == pytest.approx(SECONDS, abs=0.03)
-    assert_sound(read(tmp_path / name), 15)
+def test_m4a_is_read_without_its_encoders_delay(tmp_path):
+    write_m4a(path := tmp_path / "memo.m4a", sound(44100), 44100)
+    assert probe(path).warnings == ()
+    assert probe(path).duration_s == pytest.approx(SECONDS, abs=0.03)
+    assert_sound(read(path), 15)
 
 
-def test_m4a_without_the_extra_says_what_to_install(tmp_path, monkeypatch):
-    write_m4a(tmp_path / "memo.m4a", sound(), RATE)
+@pytest.mark.parametrize(
+    ("suffix", "kind", "codec"),
+    [
+        ("m4a", "ipod", "aac"),
+        ("mov", "mov", "aac"),
+        ("3gp", "3gp", "aac"),
+        ("aac", "adts", "aac"),
+        ("webm", "webm", "libopus"),
+        ("wma", "asf", "wmav2"),
+    ],
+)
+def test_what_a_phone_records_reads_the_same_under_a_wrong_name(tmp_path, suffix, kind, codec):
+    write_m4a(path := tmp_path / f"memo.{suffix}", sound(48000), 48000, kind, codec)
+    assert probe(path).duration_s == pytest.approx(SECONDS, abs=0.05)
+    samples = read(path)
+    for name in ("memo.mp3", "memo.wav", "memo.au"):
+        path = path.rename(tmp_path / name)
+        assert probe(path).warnings == () and np.array_equal(read(path), samples)
+
+
+def test_an_mp3_that_begins_with_padding_is_read(tmp_path):
+    path = saved(tmp_path / "a.mp3", "MPEG_LAYER_III", 44100)
+    path.write_bytes(bytes(100) + path.read_bytes())
+    assert_sound(read(path), 30)
+
+
+@pytest.mark.parametrize("name", ["memo.m4a", "memo.mp3"])
+def test_m4a_without_the_extra_says_what_to_install(tmp_path, monkeypatch, name):
+    write_m4a(tmp_path / name, sound(), RATE)
     monkeypatch.setitem(sys.modules, av.__name__, None)
-    with pytest.raises(UserError, match=r"memo.m4a needs PyAV.*\[m4a\]"):
-        probe(tmp_path / "memo.m4a")
+    with pytest.raises(UserError, match=rf"{name} needs PyAV.*\[m4a\]"):
+        probe(tmp_path / name)
 
 
 def test_m4a_cut_before_its_index_is_refused_with_a_remedy(tmp_path):

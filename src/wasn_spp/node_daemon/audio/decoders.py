@@ -1,5 +1,6 @@
 """Decode a file from start to end: with libsndfile, or with FFmpeg for what phones record."""
 
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -18,6 +19,9 @@ SUFFIXES = frozenset(
     | _FFMPEG_SUFFIXES
 )
 _FFMPEG_FORMATS = "mov,aac,amr,matroska,asf,wav,caf,ogg"  # not its playlists, which can name other files and URLs
+# How MP4 and its kin, WebM, WMA, AMR and AAC begin. libsndfile takes a file that it does not know for whatever the name
+# says, so it would make noise of one of these that is called ".mp3".
+_FFMPEG_SIGNATURES = re.compile(rb"....ftyp|\x1aE\xdf\xa3|0&\xb2u|#!AMR|\xff[\xf0\xf1\xf8\xf9]", re.DOTALL)
 _RAW_SUBTYPES = {"PCM_S8", "PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW"}
 CHUNK_SAMPLES = 8192  # a decoding error loses up to this much before it
 _UNKNOWN_SAMPLES = 1 << 62  # libsndfile gives the largest number it has
@@ -46,7 +50,9 @@ def decode(path: Path) -> Iterator[Decoded]:
         try:
             if not path.stat().st_size:
                 raise UserError(f"{path} is empty (0 bytes). Copy it again from the recorder, or leave it out.")
-            decoded = _with_libsndfile(path, stack)
+            with path.open("rb") as file:
+                for_ffmpeg = _FFMPEG_SIGNATURES.match(file.read(8))
+            decoded = _with_ffmpeg(path, stack) if for_ffmpeg else _with_libsndfile(path, stack)
         except soundfile.LibsndfileError as error:
             decoded = _with_ffmpeg(path, stack, error.error_string.rstrip("."))
         except OSError as error:
@@ -79,8 +85,8 @@ def _with_libsndfile(path: Path, stack: ExitStack) -> Decoded:
     return decoded
 
 
-def _with_ffmpeg(path: Path, stack: ExitStack, first_refusal: str) -> Decoded:
-    expected = path.suffix.lower() in _FFMPEG_SUFFIXES
+def _with_ffmpeg(path: Path, stack: ExitStack, first_refusal: str = "") -> Decoded:
+    expected = not first_refusal or path.suffix.lower() in _FFMPEG_SUFFIXES
     damaged = UserError(
         f"cannot read {path}: it is not audio, or the recorder stopped before it wrote the index. "
         "The program untrunc can rebuild that from a whole recording of the same device."
