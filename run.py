@@ -59,8 +59,9 @@ def main(action: str = "", *arguments: str) -> int | str | None:
         if arguments:
             return launch("pytest", *arguments, cwd=ROOT)
         # Daemons that run in real time get the processors to themselves.
-        computing = launch("pytest", "-q", "-n", "2", "--dist", "worksteal", "-m", "not realtime", cwd=ROOT)
-        return launch("pytest", "-q", "-n", "2", "-m", "realtime", cwd=ROOT) or computing
+        pytest = "pytest", "-q", "-n", "2", "--dist", "worksteal", "-m"
+        computing = launch(*pytest, "not realtime", cwd=ROOT)
+        return launch(*pytest, "realtime", cwd=ROOT) or computing
     return __doc__
 
 

@@ -83,9 +83,10 @@ def run(args: argparse.Namespace) -> None:
     torch.manual_seed(args.seed)
     scout, referee, decision = Scout(), Referee(), Decision()
 
-    clips = {"speech": corpus.voices, "noise": [clip for kind in corpus.noises for clip in kind]}
-    with atomic(args.out / trained.CODEBOOKS) as draft, draft.open("wb") as stream:
-        np.savez(stream, allow_pickle=False, **codebooks.train(clips, CORPUS_RATE, args.seed))
+    if not (args.out / trained.CODEBOOKS).exists():
+        clips = {"speech": corpus.voices, "noise": [clip for kind in corpus.noises for clip in kind]}
+        with atomic(args.out / trained.CODEBOOKS) as draft, draft.open("wb") as stream:
+            np.savez(stream, allow_pickle=False, **codebooks.train(clips, CORPUS_RATE, args.seed))
 
     files = [work / f"{number:05}.npz" for number in range(args.scenes)]
     scene = partial(random_scene, corpus, seconds=_SCENE_S)
