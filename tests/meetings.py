@@ -88,11 +88,14 @@ def tuneful(seconds, seed=0):
 
 
 def drawn(kind, seed):
-    """A table of four who join in one by one, or someone who walks 5 m, with the room and the distances at random."""
+    """A table of four, or someone who walks 5 m, with the room and the distances at random."""
     rng = np.random.default_rng(seed)
     room = {"room": Room((7, 5, 2.8), rng.uniform(0.25, 0.6)), "snr_db": rng.uniform(10, 25), "seed": seed}
-    if kind == "table":
+    if kind.endswith("table"):
         seats = [3, 1.8] + np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) * rng.uniform([0.9, 1.1], [1.3, 1.6])
+        if kind == "lively table":
+            turns = voices.conversation(rng, 4, 60, gap_s=-0.2)
+            return make_scene(seconds=60, seats=seats, near_m=rng.uniform(0.25, 0.45), turns=turns, **room)
         ends = rng.uniform(6, 16, 7).cumsum()
         turns = zip(rng.permutation(4)[[0, 1, 2, 0, 3, 1, 2]], np.r_[0, ends[:-1]] + rng.random(7), ends, strict=True)
         return make_scene(seconds=ends[-1], seats=seats, near_m=rng.uniform(0.25, 0.45), turns=list(turns), **room)
@@ -105,7 +108,7 @@ def drawn(kind, seed):
 
 
 def tally(runs=20):
-    kinds = "table", "slow walker", "brisk walker", "walker in a dialogue"
+    kinds = "table", "lively table", "slow walker", "brisk walker", "walker in a dialogue"
     for kind, count in [*((kind, None) for kind in kinds), (kinds[-1], 2)]:
         right, waits_s = 0, []
         for seed in range(7000, 7000 + runs):

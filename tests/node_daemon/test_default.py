@@ -116,6 +116,13 @@ def test_two_people_at_laptops_1_m_apart_give_two_labels():
     assert len(listen(meetings.two_laptops(15)).talkers) == 2
 
 
+def test_one_who_cuts_in_on_a_neighbours_first_second_is_found_within_2_s():
+    scene = meetings.two_laptops(120)
+    outcome = listen(replace(scene, recordings=[x[:, : 15 * scene.rate] for x in scene.recordings]))
+    assert outcome.talkers == ["t1", "t2"]
+    assert max(speech_until_found_s(scene, outcome, talker) for talker in range(2)) < 2
+
+
 @pytest.mark.parametrize("talkers", [0, 1])
 def test_a_fan_a_keyboard_or_a_door_is_no_talker(talkers):
     assert len(listen(meetings.disturbed(15, talkers)).talkers) == talkers

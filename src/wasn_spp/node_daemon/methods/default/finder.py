@@ -1,12 +1,13 @@
 """When one device asks for a new talker, for a talker's lead, or for two talkers to be merged."""
 
 from collections.abc import Mapping
-from math import exp, log
+from math import exp
 from operator import or_
 
 import numpy as np
 
 from wasn_spp.node_daemon.methods.default import records
+from wasn_spp.node_daemon.methods.default.evidence import EVIDENCE_DECAY, Hunch, evidence
 from wasn_spp.node_daemon.methods.default.follower import Findings
 from wasn_spp.node_daemon.methods.default.records import Record
 from wasn_spp.node_daemon.methods.default.referee import Question, Referee
@@ -14,12 +15,9 @@ from wasn_spp.node_daemon.methods.default.streams import RIVALS
 from wasn_spp.protocol.average import Contribution, Mean
 from wasn_spp.protocol.talkers import Proposal, Table
 
-# A block's evidence is the log odds of its novelty, scaled to reach MOST_EVIDENCE at a chance of 0.99.
-SURE_LOG_ODDS, MOST_EVIDENCE = 4.6, 1.7
 FIRST_DOUBT = 1.0  # log odds up to this count for nothing towards the first talker, whom no merge can take back
 BIRTH_EVIDENCE = 5.0
 COUNTED_SHARE = 0.7  # of that, while talkers whom the user has counted are still missing
-EVIDENCE_DECAY = 0.985  # per block, so that stray sounds do not add up to a talker
 RIVAL_EVIDENCE = 1.5  # from here on, a device tells the others how close it is
 RIVAL_MARGIN_DB = 0.5
 RIVAL_BLOCKS = 3  # until their answers are in
@@ -35,6 +33,7 @@ CLOSER_DB = 8.0  # times the blocks compared: a device that seems this much clos
 # The referee's chances
 SAME = 0.85  # above which unexplained speech is a known talker's
 WALKED = 0.2  # above which it is taken for a walker's. A sitter who is found twice is merged, but a walker stays two
+HUNCH_SAME, HUNCH_WALKED = 0.5, 0.15  # in place of those two, for a device that has only a hunch
 NEARER = 0.88  # above which a device takes a talker over
 WALKERS_BONUS = 0.3  # of the chance that they have walked is added to that. A sitter is served well enough as it is
 MERGE = 0.46
@@ -48,11 +47,6 @@ UNLIKELY = 0.15
 REFUSALS_PER_BLOCK = 3  # so many of them add a block to the wait
 
 
-def _evidence(novelty: float, doubt: float) -> float:
-    log_odds = log((novelty + 1e-3) / (1.001 - novelty))
-    return MOST_EVIDENCE * min(max(log_odds - doubt, 0) / (SURE_LOG_ODDS - doubt), 1)
-
-
 class Finder:
     def __init__(self, device: str, referee: Referee, talker_count: int | None = None) -> None:
         self._device, self._referee, self._talker_count = device, referee, talker_count
@@ -62,6 +56,7 @@ class Finder:
         self._refusals, self._suspicion = 0, 1.0  # of the present evidence; and the last chance for a merge
         self._evidence = 0.0
         self._closeness_db = 0.0  # to the speech that gave the evidence
+        self._hunch = Hunch()
         self._quiet_blocks = 0  # since the evidence last rose
         self._rival_blocks = 0  # for which the others have been told of it
         self._doubts: dict[int, float] = {}  # by row: that this talker is the one whom this device leads
@@ -87,6 +82,7 @@ class Finder:
             self.proposal = self._merge(table.talkers.index(own), findings)
         elif self._settled > SETTLE_BLOCKS:
             self._gather(findings)
+            self._hunch.gather(findings.reported)
             self.proposal = self._return() or self._cover(findings) or self._explain(findings, means.get(RIVALS))
         else:
             self.proposal = None
@@ -98,7 +94,7 @@ class Finder:
             findings.reported.present, findings.novelty, findings.closeness_db, strict=True
         ):
             if all(map(or_, present, gone)):
-                gain = _evidence(novelty, 0 if self._records else FIRST_DOUBT)
+                gain = evidence(novelty, 0 if self._records else FIRST_DOUBT)
                 self._evidence = self._evidence * EVIDENCE_DECAY + gain
                 self._quiet_blocks = 0 if gain else self._quiet_blocks + 1
                 self._closeness_db += (closeness_db - self._closeness_db) * gain / (self._evidence + 1e-9)
@@ -109,6 +105,7 @@ class Finder:
         if table != self._table:
             self._records, self._table = records.followed(self._records, table), table
             self._settled, self._reviewed, self._evidence, self._doubts, self._suspicion = 1, 0, 0.0, {}, 1.0
+            self._hunch = Hunch()
         records.update(self._records, findings)
         self._relearning = RELEARN_BLOCKS if troubles != self._troubles() else max(self._relearning - blocks, 0)
 
@@ -141,9 +138,15 @@ class Finder:
         convinced = self._is_convinced(rivals)
         self._refusals *= convinced
         if table.talkers:
-            if not (convinced or any(record.closer_db * record.compared > CLOSER_DB for record in known)):
+            hunch = self._hunch.holds and self._evidence < BIRTH_EVIDENCE and not self._relearning
+            if convinced:
+                wait = min(self._refusals // REFUSALS_PER_BLOCK, REVIEW_BLOCKS * 2)
+            elif hunch:
+                wait = REVIEW_BLOCKS
+            elif any(record.closer_db * record.compared > CLOSER_DB for record in known):
+                wait = IDLE_REVIEW_BLOCKS
+            else:
                 return None
-            wait = min(self._refusals // REFUSALS_PER_BLOCK, REVIEW_BLOCKS * 2) if convinced else IDLE_REVIEW_BLOCKS
             if not self._review_is_due(wait):
                 return None
             self._refusals += 1
@@ -152,6 +155,7 @@ class Finder:
             if nearer[row := int(nearer.argmax())] > NEARER and not table.talkers[row].name:
                 return Proposal("lead", self._device, float(nearer[row]), table.version, table.talkers[row].id)
             convinced &= bool(same.max() < SAME and walked.max() < WALKED)
+            convinced |= bool(hunch and same.max() < HUNCH_SAME and walked.max() < HUNCH_WALKED)
         complete = self._talker_count is not None and len(table.talkers) >= self._talker_count
         return Proposal("new", self._device, self._closeness_db, table.version) if convinced and not complete else None
 
