@@ -72,11 +72,12 @@ def test_formats_give_the_same_samples(tmp_path, name, subtype, rate, least_db):
     assert_sound(read(path), least_db)
 
 
-def test_m4a_is_read_without_its_encoders_delay(tmp_path):
-    write_m4a(path := tmp_path / "memo.m4a", sound(44100), 44100)
-    assert probe(path).warnings == ()
-    assert probe(path).duration_s == pytest.approx(SECONDS, abs=0.03)
-    assert_sound(read(path), 15)
+@pytest.mark.parametrize("name", ["memo.m4a", "really an m4a.mp3"])
+def test_m4a_is_read_without_its_encoders_delay(tmp_path, name):
+    write_m4a(tmp_path / name, sound(44100), 44100)
+    assert probe(tmp_path / name).warnings == ()
+    assert probe(tmp_path / name).duration_s == pytest.approx(SECONDS, abs=0.03)
+    assert_sound(read(tmp_path / name), 15)
 
 
 @pytest.mark.parametrize(
