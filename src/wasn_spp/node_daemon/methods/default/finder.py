@@ -7,7 +7,7 @@ from operator import or_
 import numpy as np
 
 from wasn_spp.node_daemon.methods.default import records
-from wasn_spp.node_daemon.methods.default.evidence import EVIDENCE_DECAY, Hunch, evidence
+from wasn_spp.node_daemon.methods.default.evidence import Hunch, Tally, evidence
 from wasn_spp.node_daemon.methods.default.follower import Findings
 from wasn_spp.node_daemon.methods.default.records import Record
 from wasn_spp.node_daemon.methods.default.referee import Question, Referee
@@ -54,8 +54,7 @@ class Finder:
         self._records: dict[int, Record] = {}
         self._settled, self._relearning, self._reviewed = SETTLE_BLOCKS, 0, 0
         self._refusals, self._suspicion = 0, 1.0  # of the present evidence; and the last chance for a merge
-        self._evidence = 0.0
-        self._closeness_db = 0.0  # to the speech that gave the evidence
+        self._novel = Tally()  # of unexplained speech, and this device's closeness to it
         self._hunch = Hunch()
         self._quiet_blocks = 0  # since the evidence last rose
         self._rival_blocks = 0  # for which the others have been told of it
@@ -65,16 +64,16 @@ class Finder:
     @property
     def alert(self) -> bool:
         """Whether each block should be judged as it comes: a talker may be about to be found, or has just been."""
-        rising = ALERT_EVIDENCE < self._evidence < STEADY_EVIDENCE and self._quiet_blocks < ALERT_BLOCKS
+        rising = ALERT_EVIDENCE < self._novel.evidence < STEADY_EVIDENCE and self._quiet_blocks < ALERT_BLOCKS
         return rising or bool(self._records and self._settled < ALERT_BLOCKS)
 
     def offer(self) -> dict[str, Contribution]:
         """Weighted so that the mean is about the closeness of the closest device that hears someone new."""
-        if self._evidence < RIVAL_EVIDENCE:
+        if self._novel.evidence < RIVAL_EVIDENCE:
             self._rival_blocks = 0
             return {}
         self._rival_blocks += 1
-        return {RIVALS: Contribution(np.array([self._closeness_db], "f4"), exp(self._closeness_db / 1.5), 0.25)}
+        return {RIVALS: Contribution(np.array([self._novel.mean_db], "f4"), exp(self._novel.mean_db / 1.5), 0.25)}
 
     def consider(self, findings: Findings, means: Mapping[str, Mean], table: Table) -> None:
         self._update(findings, table)
@@ -95,17 +94,16 @@ class Finder:
         ):
             if all(map(or_, present, gone)):
                 gain = evidence(novelty, 0 if self._records else FIRST_DOUBT)
-                self._evidence = self._evidence * EVIDENCE_DECAY + gain
+                self._novel.add(gain, closeness_db)
                 self._quiet_blocks = 0 if gain else self._quiet_blocks + 1
-                self._closeness_db += (closeness_db - self._closeness_db) * gain / (self._evidence + 1e-9)
 
     def _update(self, findings: Findings, table: Table) -> None:
         troubles, blocks = self._troubles(), len(findings.novelty)
         self._settled += blocks
         if table != self._table:
             self._records, self._table = records.followed(self._records, table), table
-            self._settled, self._reviewed, self._evidence, self._doubts, self._suspicion = 1, 0, 0.0, {}, 1.0
-            self._hunch = Hunch()
+            self._settled, self._reviewed, self._doubts, self._suspicion = 1, 0, {}, 1.0
+            self._novel.evidence, self._hunch = 0.0, Hunch()
         records.update(self._records, findings)
         self._relearning = RELEARN_BLOCKS if troubles != self._troubles() else max(self._relearning - blocks, 0)
 
@@ -123,13 +121,13 @@ class Finder:
 
         Only the first stand-in is chosen so. After that the referee can compare again, and tell a newcomer.
         """
-        if self._evidence <= RIVAL_EVIDENCE:
+        if self._novel.evidence <= RIVAL_EVIDENCE:
             return None
         snr_db = findings.snr_db
         for row in np.argsort(-snr_db):
             talker = self._table.talkers[row]
             if self._records[talker.id].orphaned and snr_db[row] > snr_db.max() - ADOPTION_DB and not talker.name:
-                return Proposal("cover", self._device, self._closeness_db, self._table.version, talker.id)
+                return Proposal("cover", self._device, self._novel.mean_db, self._table.version, talker.id)
         return None
 
     def _explain(self, findings: Findings, rivals: Mean | None) -> Proposal | None:
@@ -138,7 +136,7 @@ class Finder:
         convinced = self._is_convinced(rivals)
         self._refusals *= convinced
         if table.talkers:
-            hunch = self._hunch.holds and self._evidence < BIRTH_EVIDENCE and not self._relearning
+            hunch = self._hunch.holds and self._novel.evidence < BIRTH_EVIDENCE and not self._relearning
             if convinced:
                 wait = min(self._refusals // REFUSALS_PER_BLOCK, REVIEW_BLOCKS * 2)
             elif hunch:
@@ -157,14 +155,14 @@ class Finder:
             convinced &= bool(same.max() < SAME and walked.max() < WALKED)
             convinced |= bool(hunch and same.max() < HUNCH_SAME and walked.max() < HUNCH_WALKED)
         complete = self._talker_count is not None and len(table.talkers) >= self._talker_count
-        return Proposal("new", self._device, self._closeness_db, table.version) if convinced and not complete else None
+        return Proposal("new", self._device, self._novel.mean_db, table.version) if convinced and not complete else None
 
     def _is_convinced(self, rivals: Mean | None) -> bool:
         """Whether there is enough unexplained speech, and no closer device is about to claim it."""
         bar = BIRTH_EVIDENCE * (COUNTED_SHARE if len(self._records) < (self._talker_count or 0) else 1)
-        if rivals and self._closeness_db < rivals.values[0] - RIVAL_MARGIN_DB:
+        if rivals and self._novel.mean_db < rivals.values[0] - RIVAL_MARGIN_DB:
             bar *= PATIENCE
-        return self._evidence > bar and not self._relearning and self._rival_blocks >= RIVAL_BLOCKS
+        return self._novel.evidence > bar and not self._relearning and self._rival_blocks >= RIVAL_BLOCKS
 
     def _review_is_due(self, blocks: int) -> bool:
         if due := self._settled >= self._reviewed + blocks:
@@ -199,4 +197,4 @@ class Finder:
 
     def _ask(self, findings: Findings, own: int | None) -> np.ndarray:
         """(3, talkers)"""
-        return self._referee(Question(findings, list(self._records.values()), own, self._evidence)).T
+        return self._referee(Question(findings, list(self._records.values()), own, self._novel.evidence)).T
